@@ -1,0 +1,11 @@
+"""Checks, previews, applies and undoes one change. Decides nothing."""
+
+# By name, so that a daemon imports only the libraries that its config needs.
+KINDS = {
+    "command": "actuators.command:CommandActuator",
+    "git": "actuators.git:GitActuator",
+    "http": "actuators.http:HttpActuator",
+    "mqtt": "actuators.mqtt:MqttActuator",
+    "patch": "actuators.patch:PatchActuator",
+    "throttle": "actuators.throttle:ThrottleActuator",
+}

@@ -1,0 +1,146 @@
+"""What every actuator is given, and what it gives back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Protocol
+
+from msgspec import Meta, Struct
+
+Arguments = dict[str, Any]
+
+
+class Refused(Exception):
+    """The change is not allowed or makes no sense. Nothing was changed. The message is for a model."""
+
+
+class Status(StrEnum):
+    SUCCESS = "success"
+    EMPTY = "empty"  # it worked, and there was nothing to do or to show
+    HIDDEN_ERROR = "hidden_error"  # an error inside a success, such as a 200 that says "error"
+    PASSING = "passing"  # certainly nothing was changed, and a later try may work
+    LASTING = "lasting"
+    UNKNOWN = "unknown"  # it may have happened, so it is never tried again blindly
+
+
+class Outcome(Struct, frozen=True):
+    status: Status
+    text: str  # one short, plain observation
+    receipt: dict[str, Any] = {}  # JSON that `undo` needs and the preview could not know
+
+
+class Preview(Struct, frozen=True):
+    """The exact change. It is stored before `apply`, and compared with a new one after any wait."""
+
+    arguments: Arguments  # in one spelling, so that equal changes are equal; `preview` accepts them again
+    targets: tuple[str, ...]  # "file:/srv/a.html", "topic:cmnd/fan/POWER"; the same across actions
+    summary: str  # one line: "publish ON to cmnd/fan/POWER"
+    result: str  # names the state that the targets are left in: a payload, a hash of the new content
+    diff: str = ""  # unified, for changes to files
+    plan: dict[str, Any] = {}  # JSON that `apply`, `inspect` and `undo` need; never shown
+
+
+class Publisher(Protocol):
+    @property
+    def problem(self) -> str:
+        """Why the broker cannot be reached; empty while connected."""
+
+    def publish(self, topic: str, payload: str, timeout: float) -> None:
+        """Sends now or never, not retained.
+
+        Raises ConnectionError if nothing was sent, PermissionError if the broker refused it, and
+        TimeoutError if it is not known whether it arrived.
+        """
+
+    def subscribe(self, topic: str, receive: Callable[[str, bytes, bool], None]) -> Callable[[], None]:
+        """Calls `receive(topic, payload, retained)` on the network thread. Returns the way to stop."""
+
+
+class Offload(Protocol):
+    def call(self, function: str, arguments: dict[str, Any], timeout: float) -> Any:
+        """Runs "module:function" in a child process, with JSON keyword arguments and a JSON result.
+
+        Raises TimeoutError after killing it, and ChildProcessError if it raised or died.
+        """
+
+
+@dataclass(frozen=True)
+class Context:
+    name: str
+    children: Offload
+    folder: Path  # the config's folder, where commands run
+    broker: Publisher | None = None
+    protected: tuple[Path, ...] = ()  # Guardian's own config, secrets, state and code: files and folders
+
+
+class ActionSettings(Struct, kw_only=True, frozen=True):
+    """An `[action.NAME]` table. Durations are `timedelta`; a `Path` arrives absolute.
+
+    `__post_init__` raises ValueError("key: what is wrong") for what the types cannot say.
+    """
+
+    description: str = ""
+    gate: Literal["confirm", "auto", "dry-run"] = "confirm"
+    cooldown: timedelta = timedelta(minutes=1)
+    max_per_hour: Annotated[int, Meta(ge=1)] | None = 3
+    timeout: timedelta = timedelta(seconds=30)
+
+
+class Actuator(ABC):
+    """Called from a pool of threads, never twice at once for one target. The constructor does no I/O."""
+
+    Settings: ClassVar[type[ActionSettings]]
+    needs_broker: ClassVar[bool] = False
+    temporary: ClassVar[bool] = False  # undone when the problem clears, and ends when Guardian does
+
+    can_undo = False
+    undo_if_useless = False  # take it back when the sensor says that it did not help
+
+    def __init__(self, settings: Any, context: Context) -> None:
+        self.context = context
+
+    @abstractmethod
+    def parameters(self) -> dict[str, Any]:
+        """A flat JSON Schema object for the tool's arguments, the same at every call."""
+
+    def options(self) -> list[Arguments] | None:
+        """Every allowed set of arguments, where there are at most 12."""
+        return None
+
+    @abstractmethod
+    def reach(self) -> set[str]:
+        """All that the settings allow. A new member starts a new probation; a narrower config adds none."""
+
+    def unavailable(self) -> str:
+        """Why `apply` cannot work just now. Never blocks."""
+        return ""
+
+    def problems(self) -> list[str]:
+        """What stands in the way on this machine, each with its remedy. Changes nothing."""
+        return []
+
+    def folders(self) -> list[Path]:
+        """The folders that it writes to."""
+        return []
+
+    @abstractmethod
+    def preview(self, arguments: Arguments) -> Preview:
+        """Checks untrusted arguments and raises Refused. Changes nothing."""
+
+    @abstractmethod
+    def apply(self, preview: Preview, why: str) -> Outcome:
+        """Makes the change once, within the time limit. `why` is untrusted text for a commit message."""
+
+    def inspect(self, preview: Preview, why: str) -> Outcome:
+        """After a crash in `apply`: SUCCESS if it is done, PASSING if it certainly left no trace."""
+        return Outcome(Status.UNKNOWN, "Guardian stopped while it ran, so it may or may not have happened")
+
+    def undo(self, preview: Preview, receipt: dict[str, Any], why: str) -> Outcome:
+        return Outcome(Status.LASTING, "this action has no undo")
+
+    def inspect_undo(self, preview: Preview, receipt: dict[str, Any], why: str) -> Outcome:
+        """As `inspect`, after a crash in `undo`."""
+        return Outcome(Status.UNKNOWN, "Guardian stopped during the undo, so it may or may not have happened")

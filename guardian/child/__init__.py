@@ -1,0 +1,1 @@
+"""Short-lived processes that hold the heavy libraries, so that the daemon stays small."""

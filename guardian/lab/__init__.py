@@ -1,0 +1,1 @@
+"""A lab in a temporary folder, for the demo and the evaluation."""

@@ -1,0 +1,141 @@
+"""What every sensor is given, and what it gives back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+from msgspec import Struct
+
+Value = bool | float | str
+
+
+class Edit(Struct, frozen=True):
+    """Replaces the bytes `find` at byte offset `at`. Bytes are spelled as Latin-1, to survive JSON."""
+
+    path: str  # absolute
+    at: int
+    find: str
+    replace: str
+
+
+class Remedy(Struct, frozen=True):
+    """A concrete fix that the sensor worked out from its evidence."""
+
+    summary: str
+    edits: tuple[Edit, ...]
+    certain: bool = False  # needs no model
+
+
+class Reading(Struct, frozen=True):
+    name: str  # what a rule watches: "rack", "host.disk"
+    value: Value | None  # None is unknown, and `detail` says why
+    at: float  # when it was measured, by Context.now
+    fresh_for: float  # seconds until it is stale; math.inf if the sensor itself will say so
+    key: str = ""  # which one of several: a device, a mount, a path
+    unit: str = ""
+    detail: str = ""  # evidence in plain words
+    remedies: tuple[Remedy, ...] = ()  # best first
+    private: bool = False  # rules may test the value; it is never shown or stored
+
+
+class Watch(Struct, frozen=True):
+    """What one rule looks for in a log: any of `match`, in a line where all of `fields` match."""
+
+    rule: str
+    match: tuple[str, ...] = ()
+    fields: tuple[tuple[str, str], ...] = ()  # field name, and a pattern for its whole value
+    ignore: tuple[str, ...] = ()
+
+
+class Finding(Struct, frozen=True):
+    """Like log events that one rule matched."""
+
+    rule: str
+    template: str  # the line without its numbers, ids and addresses
+    count: int
+    samples: tuple[str, ...]
+
+
+class Report(Struct):
+    """What changed since the last poll. Readings that it leaves out stay as they were."""
+
+    readings: list[Reading] = []
+    gone: list[tuple[str, str]] = []  # name and key of readings that no longer exist
+    findings: list[Finding] = []
+    cursor: Any = None  # JSON, stored with the findings and handed back after a restart; None: unchanged
+    counters: dict[str, int] = {}  # totals for `status`, such as "lines" and "dropped"
+    problem: str = ""  # why the sensor as a whole cannot see; said at every poll while it lasts
+    backlog: bool = False  # the findings were written before this sensor was opened
+    again_in: float | None = None  # seconds until there is more to read; 0 for at once
+
+
+class Subscriber(Protocol):
+    @property
+    def problem(self) -> str:
+        """Why the broker cannot be reached; empty while connected."""
+
+    def subscribe(self, topic: str, receive: Callable[[str, bytes, bool], None]) -> Callable[[], None]:
+        """Calls `receive(topic, payload, retained)` on the network thread. Returns the way to stop."""
+
+    def on_change(self, changed: Callable[[], None]) -> Callable[[], None]:
+        """Calls `changed` when the connection comes or goes. Returns the way to stop."""
+
+
+@dataclass(frozen=True)
+class Context:
+    name: str
+    now: Callable[[], float]  # seconds that never jump, go on across restarts and count suspended time
+    wake: Callable[[], None]  # asks for a poll soon; cheap, and safe from any thread
+    tick: float = 5.0
+    cursor: Any = None
+    watches: tuple[Watch, ...] = ()
+    wanted: frozenset[str] = frozenset()  # the reading names that rules use
+    broker: Subscriber | None = None
+    own_paths: tuple[Path, ...] = ()  # Guardian's own log files and folders, which no sensor reads
+
+
+class SensorSettings(Struct, kw_only=True, frozen=True):
+    """A `[sensor.NAME]` table. Durations are `timedelta`; a `Path` arrives absolute.
+
+    `__post_init__` raises ValueError("key: what is wrong") for what the types cannot say.
+    """
+
+
+class Sensor(ABC):
+    """Polled from a pool of threads, one poll at a time. A poll may block, but not for ever.
+
+    The constructor does no I/O. It raises ValueError for a watch that it cannot run.
+    """
+
+    Settings: ClassVar[type[SensorSettings]]
+    reads_lines: ClassVar[bool] = False  # gives findings for `match` rules, not readings
+    finds_faults: ClassVar[bool] = False  # a reading of True is a fault, so its rule needs no condition
+    needs_broker: ClassVar[bool] = False
+
+    interval: float | None  # seconds between polls; None for only at the start and when woken
+
+    def __init__(self, settings: Any, context: Context) -> None:
+        self.context = context
+        self.interval = context.tick
+
+    def names(self) -> list[str]:
+        """The reading names that rules may watch."""
+        return [self.context.name]
+
+    def open(self) -> None:  # noqa: B027
+        """Starts listening: nothing that happens after this returns is missed. Does not block."""
+
+    @abstractmethod
+    def poll(self) -> Report: ...
+
+    def recheck(self) -> None:  # noqa: B027
+        """Guardian changed something: the next poll should trust no cache."""
+
+    def recent(self, count: int) -> list[str]:
+        """The last lines of a log. Works without `open`, and from any thread."""
+        return []
+
+    def close(self) -> None:  # noqa: B027
+        """Stops listening."""
