@@ -1,0 +1,156 @@
+"""Short-lived processes that hold the heavy libraries, so that the daemon stays small."""
+
+import fcntl
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+GRACE = 0.5  # seconds from SIGTERM to SIGKILL, in which git removes its index.lock
+
+
+class _Child:
+    def __init__(self) -> None:
+        self.idle_since = 0.0
+        self._channel, theirs = socket.socketpair()
+        self._lifeline, watched = socket.socketpair()
+        with theirs, watched:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", Path(__file__).with_name("__main__.py"), str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=(theirs.fileno(), watched.fileno()),
+                env={name: value for name, value in os.environ.items() if not name.startswith("OPENAI_")},
+                start_new_session=True,  # a group of its own, out of reach of the terminal's Ctrl-C
+            )
+            # When our end closes, however we die, the kernel sends SIGTERM to the child's whole group.
+            # PR_SET_PDEATHSIG would miss its subprocesses, and fire when the starting *thread* ends.
+            fcntl.fcntl(watched, fcntl.F_SETOWN, -self.process.pid)
+            fcntl.fcntl(watched, fcntl.F_SETSIG, signal.SIGTERM)
+            fcntl.fcntl(watched, fcntl.F_SETFL, os.O_ASYNC)
+
+    def exchange(self, request: bytes, deadline: float) -> bytes:
+        self._limit(deadline)
+        self._channel.sendall(request, socket.MSG_NOSIGNAL)
+        reply = bytearray()
+        while not reply.endswith(b"\n"):
+            self._limit(deadline)
+            if not (part := self._channel.recv(65536)):
+                raise ConnectionResetError
+            reply += part
+        return bytes(reply)
+
+    def _limit(self, deadline: float) -> None:
+        if (left := deadline - time.monotonic()) <= 0:
+            raise TimeoutError
+        self._channel.settimeout(left)
+
+    def kill(self) -> None:
+        """Ends and reaps it. A thread that waits in `exchange` sees the channel close."""
+        deadline = time.monotonic() + GRACE
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGTERM)
+            while time.monotonic() < deadline:
+                time.sleep(0.002)
+                self.process.poll()
+                os.killpg(self.process.pid, 0)  # raises once the group is empty
+            os.killpg(self.process.pid, signal.SIGKILL)
+        with suppress(subprocess.TimeoutExpired):  # stuck on a dead mount; subprocess reaps it later
+            self.process.wait(GRACE)
+
+    def discard(self) -> None:
+        """Only for the thread that holds the child, so that no socket closes under a reader."""
+        self.kill()
+        self._channel.close()
+        self._lifeline.close()
+
+
+class Children:
+    """Implements `actuators.base.Offload`. With no child alive it has no thread either."""
+
+    def __init__(self, idle: float = 20.0) -> None:
+        self._idle = idle
+        self._lock = threading.Lock()
+        self._resting: list[_Child] = []  # the longest idle first
+        self._busy: set[_Child] = set()
+        self._closed = False
+        self._timer: threading.Timer | None = None
+
+    def call(self, function: str, arguments: dict[str, Any], timeout: float) -> Any:
+        deadline = time.monotonic() + timeout
+        request = json.dumps([function, arguments]).encode() + b"\n"
+        child = self._take()
+        reply = b""
+        try:
+            reply = child.exchange(request, deadline)
+        except TimeoutError:
+            raise TimeoutError(f"{function} did not finish within {timeout:.3g} s") from None
+        except OSError:
+            raise ChildProcessError(f"the process that ran {function} ended without an answer") from None
+        finally:
+            self._give_back(child, healthy=bool(reply))
+        worked, result = json.loads(reply)
+        if not worked:
+            raise ChildProcessError(result)
+        return result
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            resting, self._resting = self._resting, []
+            busy = list(self._busy)
+            if self._timer:
+                self._timer.cancel()
+        for child in busy:
+            child.kill()
+        for child in resting:
+            child.discard()
+
+    def _take(self) -> _Child:
+        with self._lock:
+            if self._closed:
+                raise ChildProcessError("Guardian is stopping")
+            while self._resting and self._resting[-1].process.poll() is not None:
+                self._resting.pop().discard()
+            try:
+                child = self._resting.pop() if self._resting else _Child()
+            except OSError as error:
+                raise ChildProcessError(f"cannot start a process: {error}") from error
+            self._busy.add(child)
+            return child
+
+    def _give_back(self, child: _Child, healthy: bool) -> None:
+        with self._lock:
+            self._busy.remove(child)
+            if healthy and not self._closed:
+                child.idle_since = time.monotonic()
+                self._resting.append(child)
+                self._schedule()
+                return
+        child.discard()
+
+    def _schedule(self) -> None:
+        if self._resting and not self._timer:
+            due = self._resting[0].idle_since + self._idle
+            self._timer = threading.Timer(due - time.monotonic(), self._retire)
+            self._timer.daemon = True
+            self._timer.start()
+
+    def _retire(self) -> None:
+        """The parent ends idle children: one that left by itself could race with a new call."""
+        with self._lock:
+            expired = []
+            while self._resting and self._resting[0].idle_since + self._idle <= time.monotonic():
+                expired.append(self._resting.pop(0))
+            self._timer = None
+            self._schedule()
+        for child in expired:
+            child.discard()
