@@ -1,0 +1,190 @@
+"""Publishes one declared payload to one declared topic. Never retained, never queued."""
+
+import json
+import math
+import re
+import threading
+import time
+from datetime import timedelta
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from actuators.base import ActionSettings, Actuator, Arguments, Context, Outcome, Preview, Refused, Status
+
+Payload = str | bool | int | float
+
+PLACEHOLDER = re.compile(r'"\{payload\}"|\{payload\}')
+SAME_STATE = {"true": "on", "false": "off"}  # Shelly takes "on", and reports true
+NO_BROKER = "there is no [mqtt] table"
+
+
+class MqttActionSettings(ActionSettings, kw_only=True, frozen=True):
+    topic: str
+    payloads: tuple[Payload, ...] = ()
+    range: tuple[int | float, int | float] | None = None
+    template: str | None = None
+    state_topic: str | None = None
+    state_field: str | None = None
+    undo: Payload | None = None
+    max_per_hour: Annotated[int, Meta(ge=1)] | None = None
+    timeout: timedelta = timedelta(seconds=10)
+
+    def __post_init__(self) -> None:
+        for key, topic in (("topic", self.topic), ("state_topic", self.state_topic)):
+            if topic is not None and not re.fullmatch(r"[^+#\0]{1,16000}", topic):
+                raise ValueError(f"{key}: must be one exact topic, without + or #")
+        if bool(self.payloads) == bool(self.range):
+            raise ValueError("payloads: give either `payloads` or `range`")
+        if self.range and not -math.inf < self.range[0] <= self.range[1] < math.inf:
+            raise ValueError("range: must be [lowest, highest]")
+        if self.state_field and not self.state_topic:
+            raise ValueError("state_field: needs a `state_topic`")
+        if self.state_topic == self.topic:
+            raise ValueError("state_topic: must differ from `topic`, or the command would confirm itself")
+        if self.template is not None:
+            try:
+                json.loads(self.message("x"))
+            except ValueError:
+                raise ValueError("template: must be JSON, with {payload} as a whole value") from None
+            if not PLACEHOLDER.search(self.template):
+                raise ValueError("template: must contain {payload}")
+
+    def message(self, payload: Payload) -> str:
+        if self.template is None:
+            return _spell(payload)
+        return PLACEHOLDER.sub(lambda _: json.dumps(payload), self.template)
+
+
+class MqttActuator(Actuator):
+    Settings = MqttActionSettings
+    needs_broker = True
+
+    def __init__(self, settings: MqttActionSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.settings = settings
+        self.can_undo = self.undo_if_useless = settings.undo is not None
+        self._listed = {_spell(payload): payload for payload in settings.payloads}
+        self._whole = all(isinstance(end, int) for end in settings.range or ())
+
+    def parameters(self) -> dict[str, Any]:
+        payload: dict[str, Any] = {"type": "string", "enum": list(self._listed)}
+        if self.settings.range:
+            lowest, highest = self.settings.range
+            payload = {"type": "integer" if self._whole else "number", "minimum": lowest, "maximum": highest}
+        return {
+            "type": "object",
+            "properties": {"payload": payload},
+            "required": ["payload"],
+            "additionalProperties": False,
+        }
+
+    def options(self) -> list[Arguments] | None:
+        allowed: list[Payload] = list(self._listed)
+        if self.settings.range and self._whole:
+            lowest, highest = map(int, self.settings.range)
+            allowed = list(range(lowest, highest + 1)[:13])
+        return [{"payload": payload} for payload in allowed] if 0 < len(allowed) <= 12 else None
+
+    def reach(self) -> set[str]:
+        settings = self.settings
+        allowed = [*settings.payloads, *([] if settings.undo is None else [settings.undo])]
+        if settings.range:
+            lowest, highest = settings.range
+            # Listed one by one where that is practical, so that a narrower range adds no member.
+            countable = self._whole and highest - lowest <= 1000
+            allowed += range(int(lowest), int(highest) + 1) if countable else [f"{lowest} to {highest}"]
+        return {f"publish {settings.message(payload)} to {settings.topic}" for payload in allowed}
+
+    def unavailable(self) -> str:
+        return self.context.broker.problem if self.context.broker else NO_BROKER
+
+    def preview(self, arguments: Arguments) -> Preview:
+        if set(arguments) != {"payload"}:
+            raise Refused("give exactly one argument, `payload`")
+        payload = self._allowed(arguments["payload"])
+        message = self.settings.message(payload)
+        return Preview(
+            arguments={"payload": payload if self.settings.range else _spell(payload)},
+            targets=(f"topic:{self.settings.topic}",),
+            summary=f"publish {message} to {self.settings.topic}",
+            result=message,
+        )
+
+    def apply(self, preview: Preview, why: str) -> Outcome:
+        return self._publish(self._allowed(preview.arguments["payload"]))
+
+    def undo(self, preview: Preview, receipt: dict[str, Any], why: str) -> Outcome:
+        if self.settings.undo is None:
+            return super().undo(preview, receipt, why)
+        return self._publish(self.settings.undo)
+
+    def _allowed(self, given: object) -> Payload:
+        text = _spell(given) if isinstance(given, Payload) else None
+        if not self.settings.range:
+            if text is None or text not in self._listed:
+                raise Refused(f"payload must be one of: {', '.join(self._listed)}")
+            return self._listed[text]
+        lowest, highest = self.settings.range
+        number = _number(text or "")
+        if number is None or not lowest <= number <= highest or (self._whole and not number.is_integer()):
+            raise Refused(f"payload must be a {'whole ' * self._whole}number from {lowest} to {highest}")
+        return int(number) if number.is_integer() else number
+
+    def _publish(self, payload: Payload) -> Outcome:
+        settings, broker = self.settings, self.context.broker
+        if broker is None:
+            return Outcome(Status.LASTING, NO_BROKER)
+        message, timeout = settings.message(payload), settings.timeout.total_seconds()
+        deadline, confirmed = time.monotonic() + timeout, threading.Event()
+
+        def hear(_topic: str, state: bytes, retained: bool) -> None:
+            if not retained and self._confirms(state, payload):
+                confirmed.set()
+
+        cancel = broker.subscribe(settings.state_topic, hear) if settings.state_topic else None
+        try:
+            broker.publish(settings.topic, message, timeout)
+            done = f"published {message} to {settings.topic}"
+            if not cancel:
+                return Outcome(Status.SUCCESS, done)
+            if confirmed.wait(deadline - time.monotonic()):
+                return Outcome(Status.SUCCESS, f"{done}, and {settings.state_topic} confirmed it")
+            return Outcome(Status.UNKNOWN, f"{done}, but {settings.state_topic} did not confirm it in time")
+        except ConnectionError as error:
+            return Outcome(Status.PASSING, f"nothing was sent: {error}")
+        except PermissionError as error:
+            return Outcome(Status.LASTING, str(error))
+        except TimeoutError as error:
+            return Outcome(Status.UNKNOWN, f"{error}, so it may or may not have arrived")
+        finally:
+            if cancel:
+                cancel()
+
+    def _confirms(self, message: bytes, payload: Payload) -> bool:
+        state: Any = message.decode(errors="replace")
+        if self.settings.state_field:
+            try:
+                state = json.loads(state)
+                for key in self.settings.state_field.split("."):
+                    state = state[key]
+            except (ValueError, LookupError, TypeError, RecursionError):
+                return False
+        return _state(state) == _state(payload)
+
+
+def _spell(payload: Payload) -> str:
+    return payload if isinstance(payload, str) else json.dumps(payload)
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None
+
+
+def _state(payload: Payload) -> str | float:
+    text = _spell(payload).strip().lower()
+    number = _number(text)
+    return SAME_STATE.get(text, text) if number is None else number
