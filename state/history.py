@@ -1,0 +1,80 @@
+"""Past readings, and the pruning that keeps the state from growing for ever."""
+
+import time
+from contextlib import suppress
+
+from state.store import Batch, Store
+
+MINUTE, HOUR, DAY = 60, 3600, 86400
+BY_THE_MINUTE = 2 * DAY  # older readings are kept by the hour
+MOST_EVENTS = 500_000
+
+Sample = tuple[int, float, float]  # a date, and the lowest and highest value from then to the next
+
+_MERGE = """ON CONFLICT DO UPDATE SET low = min(low, excluded.low), high = max(high, excluded.high)"""
+
+
+class Recorder:
+    """Gathers each reading's range by the minute, to be written now and then."""
+
+    def __init__(self) -> None:
+        self._ranges: dict[tuple[str, str, int], tuple[float, float]] = {}
+
+    def add(self, name: str, key: str, wall: float, value: float) -> None:
+        slot = name, key, int(wall // MINUTE * MINUTE)
+        low, high = self._ranges.get(slot, (value, value))
+        self._ranges[slot] = min(low, value), max(high, value)
+
+    def flush(self, batch: Batch) -> None:
+        for slot, values in self._ranges.items():
+            batch.execute(f"INSERT INTO samples VALUES (?, ?, ?, ?, ?) {_MERGE}", *slot, *values)
+        self._ranges.clear()
+
+
+def samples(store: Store, name: str, key: str, since: float, step: int) -> list[Sample]:
+    sql = """SELECT wall / ?1 * ?1 AS slot, min(low), max(high) FROM samples
+             WHERE name = ?2 AND key = ?3 AND wall >= ?4 GROUP BY slot ORDER BY slot"""
+    return store.query(sql, step, name, key, since)
+
+
+def series(store: Store) -> list[tuple[str, str]]:
+    """The name and key of every reading with a history. It hops along the index, as DISTINCT would not."""
+    found: list[tuple[str, str]] = []
+    after = "SELECT name, key FROM samples WHERE name {} ORDER BY name, key LIMIT 1"
+    name = key = ""
+    while row := store.query(after.format("= ? AND key > ?"), name, key) or store.query(after.format("> ?"), name):
+        name, key = row[0]
+        found.append((name, key))
+    return found
+
+
+def prune(store: Store, batch: Batch, retention: float) -> None:
+    """Forgets what is older than `retention`, but never the ledger's totals or an open case."""
+    # The earlier of the two clocks, so that a date far in the future erases nothing.
+    wall = min(store.clock.wall(), store.now())
+    cutoff, cutoff_at = wall - retention, store.now() - max(retention, DAY)
+    coarse = int(wall - BY_THE_MINUTE) // HOUR * HOUR
+    fine = f"name = ?1 AND key = ?2 AND wall >= ?3 AND wall < ?4 AND wall % {HOUR}"
+    thinned = store.get("thinned", int, 0)
+    for name, key in series(store):
+        hourly = f"SELECT name, key, wall / {HOUR} * {HOUR} AS hour, min(low), max(high) FROM samples"
+        span = name, key, thinned - BY_THE_MINUTE, coarse
+        batch.execute(f"INSERT INTO samples {hourly} WHERE {fine} GROUP BY hour {_MERGE}", *span)
+        batch.execute(f"DELETE FROM samples WHERE {fine}", *span)
+        batch.execute("DELETE FROM samples WHERE name = ? AND key = ? AND wall < ?", name, key, cutoff)
+    batch.put("thinned", coarse)
+    batch.execute(
+        """DELETE FROM events WHERE (wall < ? OR seq <= (SELECT max(seq) FROM events) - ?)
+           AND coalesce(incident, '') NOT IN (SELECT id FROM cases WHERE live)""",
+        *(cutoff, MOST_EVENTS),
+    )
+    batch.execute("DELETE FROM cases WHERE at < ? AND NOT live", cutoff_at)
+    oldest_open = "coalesce((SELECT min(at) FROM cases WHERE live), ?1)"
+    batch.execute(f"DELETE FROM changes WHERE at < min(?1, {oldest_open}) AND NOT live", cutoff_at)
+    batch.execute("DELETE FROM requests WHERE at < ? AND answer IS NOT NULL", store.now() - DAY)
+    batch.execute("DELETE FROM charges WHERE until < ?", store.now() - 3 * DAY)
+    oldest = time.strftime("%Y-%m-%d", time.gmtime(cutoff))
+    for path in (store.folder / "journal").glob("????-??-??.jsonl"):
+        if path.stem < oldest:
+            with suppress(OSError):
+                path.unlink()

@@ -1,0 +1,57 @@
+"""The JSON Lines journal: the stored events, appended in order to one file a day."""
+
+import fcntl
+import itertools
+import os
+from pathlib import Path
+from typing import BinaryIO
+
+FORMAT = 1
+_DATE = slice(len(b'{"v":1,"ts":"'), len(b'{"v":1,"ts":"2000-01-01'))
+
+
+def line(seq: int, body: bytes) -> bytes:
+    return b'%b,"seq":%d}\n' % (body[:-1], seq)
+
+
+class Journal:
+    def __init__(self, folder: Path, position: int) -> None:
+        self._folder = folder
+        self._unsynced: set[Path] = set()
+        self.position = position  # every event up to this one is in the files; later ones may be
+
+    def append(self, events: list[tuple[int, bytes]]) -> None:
+        """Skips those that a crashed or parallel process has already written."""
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        for date, group in itertools.groupby(events, key=lambda event: event[1][_DATE].decode()):
+            path, wanted = self._folder / f"{date}.jsonl", list(group)
+            with path.open("a+b") as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+                last = _last_whole_line(file)
+                file.write(b"".join(line(seq, body) for seq, body in wanted if seq > last))
+            self._unsynced.add(path)
+            self.position = wanted[-1][0]
+
+    def sync(self) -> int:
+        for path in filter(Path.exists, self._unsynced):
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+        self._unsynced.clear()
+        return self.position
+
+
+def _last_whole_line(file: BinaryIO) -> int:
+    """Cuts off a torn line, and gives the `seq` of the one before."""
+    size, span = file.seek(0, os.SEEK_END), 256
+    while True:
+        start = file.seek(max(size - span, 0))
+        tail = file.read()
+        end = tail.rfind(b"}\n")
+        mark = tail.rfind(b',"seq":', 0, max(end, 0))
+        if mark >= 0 or start == 0:
+            break
+        span *= 16
+    whole = start + end + 2 if mark >= 0 else 0
+    if whole < size:
+        file.truncate(whole)
+    return int(tail[mark + len(b',"seq":') : end]) if mark >= 0 else 0

@@ -1,0 +1,151 @@
+"""The stored records. Fields named `..._at` are on the timeline; `opened` and `closed` are dates."""
+
+import os
+from enum import StrEnum
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+
+def new_id() -> str:
+    return os.urandom(5).hex()
+
+
+class CaseState(StrEnum):
+    OPEN = "open"
+    THINKING = "thinking"
+    PENDING = "pending"
+    CHANGING = "changing"
+    VERIFYING = "verifying"
+    DRY_RUN = "dry_run"
+    WAITING = "waiting"
+    ALERTED = "alerted"
+    ESCALATED = "escalated"
+    HALTED = "halted"
+    CLOSED = "closed"
+
+
+class Case(Struct, kw_only=True):
+    """An incident, a goal's turn or a question."""
+
+    id: str = field(default_factory=new_id)
+    kind: Literal["incident", "goal", "question"] = "incident"
+    rule: str  # or the goal's name
+    key: str = ""  # which device, path or log template; with `rule`, it names the problem
+    state: CaseState = CaseState.OPEN
+    title: str
+    note: str = ""  # why it is in this state
+    evidence: list[str] = []
+    count: int = 0  # of matching log lines
+    opened: float
+    closed: float | None = None
+    opened_at: float = 0
+    seen_at: float = 0  # of the latest evidence
+    stale_at: float | None = None  # when that evidence stops counting
+    backlog: bool = False  # all the evidence is log lines from a long absence
+    due_at: float = 0  # the end of a wait, or the next reminder
+    changes: list[str] = []  # the last is the current one
+    attempts: int = 0
+    runs: int = 0
+    run: str = ""  # kept across a crash, so that `run_usd` holds
+    rung: int = 0  # the first model to ask
+    forgiven_at: float = 0  # a person said to try again whatever failed before this
+
+
+class ChangeState(StrEnum):
+    QUEUED = "queued"
+    PENDING = "pending"
+    ACTING = "acting"
+    APPLIED = "applied"
+    VERIFIED = "verified"
+    USELESS = "useless"
+    DONE = "done"  # applied, and nothing could judge it
+    FAILED = "failed"
+    DRY_RUN = "dry_run"
+    DENIED = "denied"
+    REFUSED = "refused"
+    LAPSED = "lapsed"
+
+
+LIVE = frozenset({ChangeState.QUEUED, ChangeState.PENDING, ChangeState.ACTING, ChangeState.APPLIED})
+MADE = frozenset({ChangeState.APPLIED, ChangeState.VERIFIED, ChangeState.USELESS, ChangeState.DONE})
+STRUCK = frozenset({ChangeState.USELESS, ChangeState.FAILED, ChangeState.DENIED})
+
+
+class Change(Struct, kw_only=True):
+    id: str = field(default_factory=new_id)
+    case: str
+    rule: str
+    key: str = ""
+    purpose: Literal["fix", "work", "on_clear", "undo"] = "fix"  # work is for a goal or a question
+    source: Literal["rule", "sensor", "runbook", "model", "person"]
+    state: ChangeState = ChangeState.QUEUED
+    action: str
+    preview: dict[str, Any]
+    reason: str = ""
+    objection: str = ""  # a reviewer's; it forces an approval
+    note: str = ""
+    follows: str = ""  # the change that this one undoes, or clears up after
+    also_for: list[tuple[str, str]] = []  # rule and key of the other problems that share it
+    proposed: float = 0  # a date
+    proposed_at: float = 0
+    approved_at: float | None = None
+    started_at: float | None = None
+    ended_at: float | None = None
+    due_at: float = 0  # the next try, or the next reminder
+    tries: int = 0
+    status: str = ""  # the actuator's
+    receipt: dict[str, Any] = {}
+    undone: bool = False
+
+    @property
+    def summary(self) -> str:
+        return str(self.preview["summary"])
+
+    @property
+    def diff(self) -> str:
+        return str(self.preview["diff"])
+
+    @property
+    def targets(self) -> frozenset[str]:
+        return frozenset(self.preview["targets"])
+
+    @property
+    def stands(self) -> bool:
+        return self.state in MADE and not self.undone
+
+
+class Request(Struct, frozen=True):
+    """What another process asks of the daemon."""
+
+    verb: Literal["approve", "deny", "undo", "dismiss", "arm", "pause", "resume", "forget", "propose"]
+    subject: str = ""
+    reason: str = ""
+    change: Change | None = None
+
+
+class Answer(Struct, frozen=True):
+    ok: bool
+    text: str
+    change: str = ""  # one to wait for
+
+
+class Runbook(Struct, kw_only=True):
+    id: str = field(default_factory=new_id)
+    rule: str
+    key: str
+    action: str
+    arguments: dict[str, Any]
+    summary: str
+    verified: int = 0
+    used: int = 0
+
+    @property
+    def learned(self) -> bool:
+        return self.verified >= 2
+
+
+class Probation(Struct):
+    reach: list[str]
+    ran: float = 0
+    ended: bool = False

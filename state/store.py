@@ -1,0 +1,196 @@
+"""The one SQLite file that is the truth, and the batches in which it changes."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from state import schema
+from state.clock import Anchor, Clock, timeline_offset
+from state.journal import FORMAT, Journal
+from state.records import LIVE, Case, CaseState, Change
+
+T = TypeVar("T")
+FILE = "state.db"
+
+
+class StorageError(Exception):
+    """The state cannot be read or written just now."""
+
+
+def timestamp(wall: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(wall)) + f".{int(wall % 1 * 1000):03d}Z"
+
+
+class Batch:
+    """Writes that commit together or not at all. It can wait for a full disk and be committed later."""
+
+    def __init__(self, store: "Store") -> None:
+        self._store = store
+        self.statements: list[tuple[str, Sequence[Any]]] = []
+
+    def execute(self, sql: str, *values: Any) -> None:
+        self.statements.append((sql, values))
+
+    def put(self, name: str, value: Any) -> None:
+        self.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, msgspec.json.encode(value))
+
+    def save(self, record: Case | Change) -> None:
+        if isinstance(record, Case):
+            table, live, at = "cases", record.state != CaseState.CLOSED, record.opened_at
+        else:
+            table, live, at = "changes", record.state in LIVE, record.ended_at or record.proposed_at
+        row = record.id, record.rule, record.key, live, at, msgspec.json.encode(record)
+        self.execute(f"INSERT OR REPLACE INTO {table} VALUES (?, ?, ?, ?, ?, ?)", *row)
+
+    def record(self, kind: str, text: str, **fields: Any) -> None:
+        """Adds an event to the journal. `text` says it in a sentence."""
+        wall = self._store.clock.wall()
+        said = {name: value for name, value in {"text": text, **fields}.items() if value not in (None, "")}
+        event = {"v": FORMAT, "ts": timestamp(wall), "kind": kind, **self._store.mask(said)}
+        row = wall, kind, event.get("incident"), msgspec.json.encode(event)
+        self.execute("INSERT INTO events (wall, kind, incident, body) VALUES (?, ?, ?, ?)", *row)
+
+
+class Store:
+    """Safe to share between threads, and to open from several processes."""
+
+    def __init__(self, folder: Path, clock: Clock, mask: Callable[[Any], Any] = lambda value: value) -> None:
+        self.folder, self.clock, self.mask = folder, clock, mask
+        self._lock = threading.RLock()
+        self._journal_behind = False
+        with self._explained():
+            if not (folder / FILE).exists():
+                self._create()
+            self._db = sqlite3.connect(folder / FILE, timeout=10, isolation_level=None, check_same_thread=False)
+            self._check_version()
+            # Not WAL, which fails on network and Windows file systems.
+            self._db.execute("PRAGMA journal_mode = PERSIST")
+            self._db.execute("PRAGMA journal_size_limit = 1000000")
+            self._db.execute("PRAGMA cache_size = -512")
+        self._journal = Journal(folder / "journal", self.get("journal", int, 0))
+        self._offset = timeline_offset(self.get("anchor", Anchor, None), clock)
+
+    def _create(self) -> None:
+        if any((self.folder / "journal").glob("*.jsonl")):
+            raise self._damaged("it is missing, though there is a journal")
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Made aside, so that an empty state file can only mean damage.
+        draft = self.folder / f"{FILE}.{os.urandom(4).hex()}"
+        try:
+            draft.touch(mode=0o600)
+            with closing(sqlite3.connect(draft)) as db, db:
+                db.executescript(f"BEGIN; {schema.SCHEMA}")
+                wall = self.clock.wall()
+                anchor = Anchor(self.clock.boot(), self.clock.uptime(), wall, wall)
+                db.execute("INSERT INTO facts VALUES ('anchor', ?)", (msgspec.json.encode(anchor),))
+            with suppress(FileExistsError):
+                (self.folder / FILE).hardlink_to(draft)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _check_version(self) -> None:
+        (version,) = self._db.execute("PRAGMA user_version").fetchone()
+        if version == 0:
+            raise self._damaged("it is empty")
+        if version > schema.VERSION:
+            raise StorageError(f"{self.folder / FILE} was written by a newer Guardian (format {version})")
+
+    def _damaged(self, why: str) -> StorageError:
+        return StorageError(
+            f"{self.folder / FILE} is damaged: {why}. Restore it from a backup, or move {self.folder} aside "
+            "to start again, which forgets today's spending and all approvals."
+        )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.OperationalError, OSError) as error:
+            raise StorageError(f"cannot use the state in {self.folder}: {error}") from error
+        except sqlite3.DatabaseError as error:
+            raise self._damaged(str(error)) from error
+
+    def check_integrity(self) -> None:
+        if (verdict := self.query("PRAGMA quick_check(1)")[0][0]) != "ok":
+            raise self._damaged(" ".join(verdict.split()))
+
+    def now(self) -> float:
+        """The timeline: seconds that never jump, go on across restarts and count suspended time."""
+        return self.clock.uptime() + self._offset
+
+    def anchor(self) -> Anchor:
+        uptime = self.clock.uptime()
+        return Anchor(self.clock.boot(), uptime, self.clock.wall(), uptime + self._offset)
+
+    def query(self, sql: str, *values: Any) -> list[Any]:
+        with self._lock, self._explained():
+            return self._db.execute(sql, values).fetchall()
+
+    def load(self, kind: type[T], sql: str, *values: Any) -> list[T]:
+        try:
+            return [msgspec.json.decode(body, type=kind) for (body,) in self.query(sql, *values)]
+        except msgspec.DecodeError as error:
+            raise self._damaged(str(error)) from error
+
+    def get(self, name: str, kind: Any, default: Any) -> Any:
+        found = self.load(kind, "SELECT body FROM facts WHERE name = ?", name)
+        return found[0] if found else default
+
+    def case(self, id: str) -> Case | None:
+        return next(iter(self.load(Case, "SELECT body FROM cases WHERE id = ?", id)), None)
+
+    def change(self, id: str) -> Change | None:
+        return next(iter(self.load(Change, "SELECT body FROM changes WHERE id = ?", id)), None)
+
+    def live_cases(self) -> list[Case]:
+        return self.load(Case, "SELECT body FROM cases WHERE live ORDER BY at")
+
+    def live_changes(self) -> list[Change]:
+        return self.load(Change, "SELECT body FROM changes WHERE live ORDER BY at")
+
+    def changes_since(self, at: float) -> list[Change]:
+        return self.load(Change, "SELECT body FROM changes WHERE at >= ? ORDER BY at", at)
+
+    @contextmanager
+    def write(self, batch: Batch | None = None) -> Iterator[Batch]:
+        """Commits the batch at the end. No other writer can come between a query here and that commit."""
+        batch = batch or Batch(self)
+        with self._lock, self._explained():
+            if self._journal_behind:
+                self._catch_up()
+            self._db.execute("BEGIN IMMEDIATE")
+            try:
+                yield batch
+                for sql, values in batch.statements:
+                    self._db.execute(sql, values)
+                self._db.execute("COMMIT")
+            except BaseException:
+                self._db.rollback()
+                raise
+            # The batch is safe by now. If the journal stays behind, the next write fails.
+            with suppress(OSError, sqlite3.OperationalError):
+                self._catch_up()
+
+    def _catch_up(self) -> None:
+        self._journal_behind = True
+        newer = "SELECT seq, body FROM events WHERE seq > ? ORDER BY seq LIMIT 1000"
+        while events := self._db.execute(newer, (self._journal.position,)).fetchall():
+            self._journal.append(events)
+        self._journal_behind = False
+
+    def checkpoint(self, batch: Batch) -> None:
+        """Notes the time, and how far the journal files are safely on disk."""
+        batch.put("anchor", self.anchor())
+        with self._lock, suppress(OSError):
+            batch.put("journal", self._journal.sync())
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
