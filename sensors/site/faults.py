@@ -1,0 +1,187 @@
+"""The life of a broken path: settling, reported, mended, forgotten. Time is passed in."""
+
+import math
+import zlib
+from collections import Counter
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sensors.base import Reading
+from sensors.site import markup, pages
+from sensors.site.index import Index, stamp_of
+from sensors.site.renames import history_files
+from sensors.site.survey import Survey
+
+MOST_FAULTS = 200
+MOST_WITNESSES = 25
+LINGER = 15 * 60
+FULL_LOOK_EVERY = 5 * 60
+
+
+class Fault(Struct):
+    """Kept in the cursor."""
+
+    missing_since: float | None
+    reported: bool = False
+    mended_at: float | None = None
+    # Files that linked to the path, each with the checksums of all its links at the time.
+    witnesses: dict[str, list[int]] = {}
+
+
+class Faults:
+    def __init__(self, name: str, site: Index, source: Index, settle: float, saved: dict[str, Fault]) -> None:
+        self.tracked = saved
+        self._name = name
+        self._site = site
+        self._source = source
+        self._settle = settle
+        self._readings: dict[str, Reading] = {}
+        self._stamps: dict[Path, int] = {}
+        self._looked_at = -math.inf
+
+    def add(self, paths: Collection[str], now: float) -> int:
+        """Tracks those of the paths that the fresh index links to and lacks. Returns how many did not fit."""
+        linked = self._site.targets.intersection(paths).difference(self.tracked)
+        missing = []
+        for path in sorted(linked):
+            with suppress(OSError):
+                missing += [] if pages.exists(self._site.folder, path) else [path]
+        admitted = missing[: MOST_FAULTS - len(self.tracked)]
+        self.tracked.update({path: Fault(now) for path in admitted})
+        self._look(admitted, now)
+        return len(missing) - len(admitted)
+
+    def distrust(self) -> None:
+        self._looked_at = -math.inf
+
+    def review(self, now: float) -> None:
+        """A few `stat` calls, and a full look if they show a change. Raises OSError if the root is unfit."""
+        if not self.tracked:
+            return
+        changed = any(_stamp(file) != stamp for file, stamp in self._stamps.items())
+        if changed or now - self._looked_at >= FULL_LOOK_EVERY:
+            self._stamps = {}
+            self._site.refresh()
+            self._look(list(self.tracked), now)
+            self._looked_at = now
+
+    def readings(self, now: float) -> list[Reading]:
+        for path, fault in self.tracked.items():
+            if self._readings[path].value and fault.missing_since is not None:
+                certain = any(remedy.certain for remedy in self._readings[path].remedies)
+                if certain or now - fault.missing_since >= self._settle:
+                    fault.reported, fault.mended_at = True, None
+        return [self._reading(path, fault, now) for path, fault in self.tracked.items() if fault.reported]
+
+    def unknown(self, why: str, now: float) -> list[Reading]:
+        """Time in which the site cannot be seen does not count as time missing."""
+        self.distrust()
+        for fault in self.tracked.values():
+            if not fault.reported:
+                fault.missing_since = None
+        reported = (path for path, fault in self.tracked.items() if fault.reported)
+        return [Reading(self._name, None, now, math.inf, path, detail=why) for path in reported]
+
+    def forget_mended(self, now: float) -> list[tuple[str, str]]:
+        """Returns the readings that are gone."""
+        gone = []
+        for path, fault in list(self.tracked.items()):
+            if self._readings[path].value is not False:
+                continue
+            if fault.mended_at is None or now - fault.mended_at >= LINGER:
+                gone += [(self._name, path)] if fault.reported else []
+                del self.tracked[path], self._readings[path]
+        return gone
+
+    def _reading(self, path: str, fault: Fault, now: float) -> Reading:
+        reading = replace(self._readings[path], at=now)
+        if reading.value and fault.mended_at is not None:  # it is settling a second time
+            return replace(reading, value=None, detail=f"{path} has just gone missing again", remedies=())
+        return reading
+
+    def _look(self, paths: list[str], now: float) -> None:
+        if not paths:
+            return
+        if self._source is not self._site:
+            try:
+                self._source.refresh()
+            except OSError:
+                self._source.clear()  # the root is still judged; the detail says that nothing can be edited
+        for folder in {self._site.folder, self._source.folder}:
+            self._watch(folder, *history_files(folder))
+        survey, linking = Survey(self._site, self._source), self._site.linking(set(paths))
+        for path in paths:
+            fault = self.tracked[path]
+            try:
+                reading = self._judge(path, fault, linking.get(path, []), survey, now)
+            except OSError as error:
+                reading = Reading(self._name, None, now, math.inf, path, detail=str(error))
+            if reading.value is False and fault.reported and fault.mended_at is None:
+                fault.mended_at = now
+            self._readings[path] = reading
+
+    def _judge(self, path: str, fault: Fault, linking: list[str], survey: Survey, now: float) -> Reading:
+        reading = Reading(self._name, True, now, math.inf, path)
+        self._watch_path(path)
+        self._watch(*(self._site.folder / file[1:] for file in [*fault.witnesses, *linking[:MOST_WITNESSES]]))
+        if pages.exists(self._site.folder, path):
+            fault.missing_since = None
+            return replace(reading, value=False, detail=f"{path} exists again")
+        if fault.missing_since is None:
+            fault.missing_since = now
+        if linking:
+            self._witness(path, fault, linking)
+            evidence = survey.evidence(path, linking)
+            self._watch(*evidence.rests_on)
+            return replace(reading, detail=evidence.detail, remedies=evidence.remedies)
+        if fault.reported and (swap := self._dead_replacement(fault)):
+            return replace(reading, detail=f"The link to {path} was replaced by another dead link: {swap}")
+        return replace(reading, value=False, detail=f"no file links to {path} any more")
+
+    def _witness(self, path: str, fault: Fault, linking: list[str]) -> None:
+        """Keeps each file's links up to date until someone starts to take this one out."""
+        ours = _checksum(path)
+        for file in linking:
+            if file in fault.witnesses or len(fault.witnesses) < MOST_WITNESSES:
+                links = [_checksum(target) for _, target in self._site.read(file).links()]
+                if links.count(ours) >= fault.witnesses.get(file, []).count(ours):
+                    fault.witnesses[file] = links
+
+    def _dead_replacement(self, fault: Fault) -> str:
+        for file, checksums in fault.witnesses.items():
+            try:
+                document = self._site.read(file)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            before = Counter(checksums)
+            for link, target in document.links():
+                before[_checksum(target)] -= 1
+                if before[_checksum(target)] < 0 and not pages.exists(self._site.folder, target):
+                    self._watch_path(target)
+                    return f"{file[1:]} has {markup.as_written(document.text, link)}, and {target} is missing"
+        return ""
+
+    def _watch_path(self, path: str) -> None:
+        """A file that comes or goes changes its folder."""
+        place = self._site.folder / path[1:]
+        self._watch(place, *([place.parent] if path != "/" else []))
+
+    def _watch(self, *files: Path) -> None:
+        for file in files:
+            if file not in self._stamps:
+                self._stamps[file] = _stamp(file)
+
+
+def _stamp(file: Path) -> int:
+    try:
+        return stamp_of(file.stat())
+    except OSError:
+        return 0
+
+
+def _checksum(path: str) -> int:
+    return zlib.crc32(path.encode())
