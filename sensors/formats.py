@@ -61,6 +61,12 @@ def unwrap(block: bytes) -> bytes:
     return b"".join([_unwrap_line(line) + b"\n" for line in block.split(b"\n")[:-1]])
 
 
+def wrapper(line: bytes) -> dict[str, str]:
+    """The fields around a wrapped line, without those that differ from each line to the next."""
+    found = _json_fields(line.decode(errors="replace"))
+    return {name: value for name, value in found.items() if name not in ("log", "time")}
+
+
 def _unwrap_line(line: bytes) -> bytes:
     try:
         return _wrapped.decode(line).log.rstrip("\r\n").replace("\n", " ").encode()

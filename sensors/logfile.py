@@ -42,6 +42,7 @@ class LogFile:
         self.seen: tuple[int, int] | None = None  # size and mtime when all was read
         self.rotated_at: float | None = None  # since it lost its name, or last grew after that
         self.more = False
+        self.old = 0  # the end of a backlog, which no block straddles; 0 once it is read
 
     def stat(self) -> os.stat_result:
         return os.fstat(self._raw.fileno())
@@ -67,8 +68,11 @@ class LogFile:
         """Whole lines of valid UTF-8, each ended by LF. With `last`, an unended line counts as whole."""
         place = self.place
         stat = self.stat()
-        raw = self._bytes(place.offset, BLOCK)
-        self.more = len(raw) == BLOCK
+        size = min(BLOCK, self.old - place.offset) if self.old > place.offset else BLOCK
+        raw = self._bytes(place.offset, size)
+        self.more = len(raw) == size
+        if len(raw) < BLOCK or place.offset + size >= self.old:
+            self.old = 0
         self.seen = None if self.more else (stat.st_size, stat.st_mtime_ns)
         if raw.startswith(b"\0"):
             self._move(max(place.offset + len(raw) - len(raw.lstrip(b"\0")), self._end_of_hole()))

@@ -17,21 +17,19 @@ def is_rotation(path: Path, of: Path) -> bool:
     return path.parent == of.parent and _age(path, of) is not None
 
 
-def trace(place: Place, taken: Container[tuple[int, int]]) -> list[LogFile]:
-    """The file that now holds `place`, opened there, and then any later rotations. Empty if it is gone."""
-    log = Path(place.path)
-    siblings = _siblings(log)
-    for path, file in _opened(_suspects(place, siblings), taken):
+def trace(place: Place, taken: Container[tuple[int, int]]) -> LogFile | None:
+    """The file that now holds `place`, opened there."""
+    for file in _opened(_suspects(place, _siblings(Path(place.path))), taken):
         with contextlib.suppress(*READ_ERRORS):
             if file.holds(place):
                 file.place = replace(place, inode=file.place.inode)
-                return [file, *_later(log, path, siblings, taken)]
+                return file
         file.close()
-    return []
+    return None
 
 
 def after(file: LogFile, taken: Container[tuple[int, int]]) -> list[LogFile]:
-    """The rotations that are younger than a file which was renamed."""
+    """The rotations that are younger than this one, oldest first."""
     log = Path(file.place.path)
     siblings = _siblings(log)
     with contextlib.suppress(OSError):
@@ -52,12 +50,12 @@ def _siblings(log: Path) -> list[Path]:
 def _with_inode(inode: int, paths: list[Path]) -> Iterator[Path]:
     for path in paths:
         with contextlib.suppress(OSError):
-            if path.stat().st_ino == inode and path.suffix != ".gz":
+            if path.stat().st_ino == inode:
                 yield path
 
 
 def _suspects(place: Place, siblings: list[Path]) -> Iterator[Path]:
-    yield from _with_inode(place.inode, siblings)
+    yield from (path for path in _with_inode(place.inode, siblings) if place.offset or path.suffix != ".gz")
     if place.offset:  # else there is no content to know a copy by
         log = Path(place.path)
         yield from sorted(
@@ -72,13 +70,13 @@ def _later(log: Path, found: Path, siblings: list[Path], taken: Container[tuple[
     since = found.stat().st_mtime_ns
     ages = {_age(path, log): path for path in reversed(siblings)}  # of x.1 and x.1.gz, the plain one
     younger = [ages[other] for other in sorted((a for a in ages if a is not None and a < age), reverse=True)]
-    files = [file for _, file in _opened((p for p in younger if p.stat().st_mtime_ns >= since), taken)]
+    files = list(_opened((path for path in younger if path.stat().st_mtime_ns >= since), taken))
     for file in files:
         file.place.path = str(log)
     return files
 
 
-def _opened(paths: Iterator[Path], taken: Container[tuple[int, int]]) -> Iterator[tuple[Path, LogFile]]:
+def _opened(paths: Iterator[Path], taken: Container[tuple[int, int]]) -> Iterator[LogFile]:
     for path in paths:
         try:
             file = LogFile(path, unzip=path.suffix == ".gz")
@@ -87,7 +85,7 @@ def _opened(paths: Iterator[Path], taken: Container[tuple[int, int]]) -> Iterato
         if file.identity in taken:
             file.close()
         else:
-            yield path, file
+            yield file
 
 
 def _age(path: Path, log: Path) -> int | None:

@@ -5,6 +5,7 @@ import fnmatch
 import glob
 import os
 import stat
+import sys
 from collections import Counter, deque
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from sensors.logfile import BLOCK, READ_ERRORS, Hold, LogFile, Place
 
 MAX_FILES = 512  # per sensor; each stays open
 LINGER = 300.0  # seconds that a rotated file is kept open after it last grew
+LINGER_DELETED = 5.0  # likewise for a deleted one, whose disk space is held meanwhile
 
 _ARCHIVES = {".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip"}
 
@@ -34,11 +36,14 @@ class Tail:
         self._owned: dict[Path, bool] = {}
         self._layout: object = None
         self._stems: tuple[str, ...] = ()
-        self._old: dict[tuple[int, int], int] = {}  # sizes when opened, until they are reached
         self.counters: Counter[str] = Counter(cursor["counters"] if cursor else {"lines": 0})
         self.problem = ""
         self.source = ""  # the path of the last block
-        self.backlog = False  # the last block was written before open()
+
+    @property
+    def backlog(self) -> bool:
+        """Whether the next block was written before `open`. All such blocks come first."""
+        return any(file.old for file in self._files.values())
 
     @property
     def lines(self) -> int:
@@ -54,7 +59,10 @@ class Tail:
             self._unopened = msgspec.convert(self._stored["files"], list[Place])
         self._look(from_end=not self._stored)
         if self._stored:
-            self._old = {key: file.stat().st_size for key, file in self._files.items()}
+            for file in self._files.values():
+                size = file.stat().st_size if file.rotated_at is None else sys.maxsize
+                file.old = size if size > file.place.offset else 0
+        self._due.clear()
 
     def read(self, hold: Hold | None = None) -> tuple[bytes, bool]:
         """Up to BLOCK bytes of one file as whole lines of valid UTF-8, and whether to read again at once."""
@@ -63,20 +71,20 @@ class Tail:
         if not self._due:
             return b"", False
         file = self._due.popleft()
-        self.source = file.place.path
-        self.backlog = file.place.offset < self._old.get(file.identity, 0)
+        self.source, was_old = file.place.path, bool(file.old)
         try:
             if not file.holds(file.place):
                 self._rewind(file)
                 return b"", True
             if file.rotated_at is None:
-                return file.read(self.counters, hold), file.more or bool(self._due)
+                return file.read(self.counters, hold), file.more or was_old or bool(self._due)
             return self._read_rotated(file), True
         except READ_ERRORS as error:
             self.problem = _remedy(Path(self.source), error)
             if not isinstance(error, OSError) or file.rotated_at is not None:
                 self._drop(file)
                 self.counters["lost_files"] += 1
+            file.old = 0
             return b"", False
 
     def paths(self) -> list[Path]:
@@ -137,9 +145,12 @@ class Tail:
 
     def _queue(self, named: dict[tuple[int, int], os.stat_result]) -> None:
         due: dict[str, LogFile] = {}  # one for each name, the oldest first, to keep lines in order
+        backlog = self.backlog
         for key, file in sorted(self._files.items(), key=lambda item: item[1].rotated_at is None):
-            spent = file.rotated_at is not None and self._context.now() - file.rotated_at > LINGER
-            if spent or file.seen != _version(named.get(key) or file.stat()):
+            info = named.get(key) or file.stat()
+            linger = LINGER if info.st_nlink else LINGER_DELETED
+            spent = file.rotated_at is not None and self._context.now() - file.rotated_at > linger
+            if file.old or ((spent or file.seen != _version(info)) and not backlog):
                 due.setdefault(file.place.path, file)
         self._due = deque(due.values())
 
@@ -207,16 +218,10 @@ class Tail:
             elif place.offset < 0:  # never read, so it starts at its end
                 with contextlib.suppress(OSError):
                     self._add(path, from_end=True)
-            elif not self._follow(place) and path in found:
+            elif file := rotations.trace(place, self._files):
+                self._files[file.identity] = file
+            elif path in found:
                 self.counters["lost_files"] += 1
-
-    def _follow(self, place: Place) -> bool:
-        files = rotations.trace(place, self._files)
-        for file in files:
-            self._files[file.identity] = file
-            if file.place.offset == 0 or file.place.inode != place.inode:
-                file.rotated_at = self._context.now()
-        return bool(files)
 
     def _retire(self, file: LogFile) -> None:
         """A file lost its name. Its writer may go on, and more rotations may have passed unseen."""
@@ -233,9 +238,11 @@ class Tail:
 
     def _rewind(self, file: LogFile) -> None:
         """The file was truncated. What had not been read may be in a copy."""
-        self._follow(file.place)
+        if copy := rotations.trace(file.place, self._files):
+            self._files[copy.identity] = copy
+            self._retire(copy)
         file.place, file.seen = Place(file.place.path, file.place.inode), None
-        self._old.pop(file.identity, None)
+        file.old = 0
         self._due.clear()
 
     def _add(self, path: Path, from_end: bool) -> None:
@@ -263,7 +270,6 @@ class Tail:
     def _drop(self, file: LogFile) -> None:
         file.close()
         del self._files[file.identity]
-        self._old.pop(file.identity, None)
 
 
 def _version(info: os.stat_result) -> tuple[int, int]:

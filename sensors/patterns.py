@@ -1,0 +1,143 @@
+"""Runs many patterns over blocks of lines. RE2 decides every match; Hyperscan only narrows the search."""
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import re2
+
+ACCELERATE_FROM = 64 * 1024  # bytes in a block; a quiet daemon never pays Hyperscan's memory
+
+_SPARSE_GAP = 400  # bytes between hits, below which looking at each hit costs more than it saves
+_SPARSE_HITS = 64  # that are looked at in any case
+_ESCAPE = re.compile(r"\\Q(.*?)(?:\\E|\Z)|\\(.)|\(\?[a-zA-Z]*-[a-zA-Z]*m", re.DOTALL)
+# The syntax that means the same to both engines, on lines without _ODD_BYTE.
+_COMMON_SYNTAX = re.compile(rb"(?:\\[dDsSwWbBt]|\\[ -/:-@\[-`{-~]|(?!\[[:.=])[ -\[\]-~])*+")
+_ODD_BYTE = rb"[\x0b\x80-\xff]"
+
+
+def _options() -> Any:
+    options = re2.Options()
+    options.never_nl = options.never_capture = True
+    options.log_errors = False
+    return options
+
+
+def compiled(pattern: str) -> Any:
+    """An RE2 regexp for bytes that cannot match across lines. Raises ValueError with the reason."""
+    source = _ESCAPE.sub(_within_line, pattern).encode()
+    try:
+        re2.compile(source, _options())  # alone too, or "a)(b" would pass
+        return re2.compile(b"(?m:%s)" % source, _options())
+    except re2.error as error:
+        raise ValueError(error.args[0].decode(errors="replace")) from None
+
+
+def _within_line(escape: re.Match[str]) -> str:
+    if escape[1] is not None:
+        return str(re2.escape(escape[1]))
+    if escape[2] in (None, "C"):
+        raise ValueError(f"{escape[0]} would look beyond one line")
+    return {"A": "^", "z": "$"}.get(escape[2], escape[0])
+
+
+class Patterns:
+    """Patterns are known by their index. Not safe to share between threads."""
+
+    def __init__(self, regexps: Sequence[Any]) -> None:
+        self.regexps = regexps
+        self._set = re2.Set.SearchSet(_options())
+        try:
+            for regexp in regexps:
+                self._set.Add(regexp.pattern)
+            self._set.Compile()
+            self._any = re2.compile(b"|".join(regexp.pattern for regexp in regexps), _options())
+        except re2.error:
+            raise ValueError("the patterns are too large to run together") from None
+
+    def matching(self, text: bytes) -> frozenset[int]:
+        return frozenset(self._set.Match(text) or ())
+
+    def grouped(self, block: bytes) -> dict[frozenset[int], list[bytes]]:
+        """The lines that match, by the patterns that they match."""
+        lines = block.split(b"\n")[:-1]
+        groups = defaultdict(list)
+        for line, indexes in zip(lines, map(self._set.Match, lines), strict=True):
+            if indexes:
+                groups[frozenset(indexes)].append(line)
+        return groups
+
+    def only(self, expected: frozenset[int], block: bytes) -> bool:
+        """Whether no line of the block matches any other pattern."""
+        if len(expected) == len(self.regexps):
+            return True
+        if len(block) >= ACCELERATE_FROM and self._once:
+            suspects: set[int] = set()
+            self._once.scan(block, match_event_handler=lambda index, *_: suspects.add(index))
+            if suspects <= expected:
+                return True
+        return self.matching(block) <= expected
+
+    def candidates(self, block: bytes) -> bytes:
+        """The lines that may match, which is the whole block where most do."""
+        lines: dict[int, bytes] = {}
+        hits = 0
+
+        def too_many(_index: int, _start: int, end: int, *_: object) -> bool:
+            nonlocal hits
+            hits += 1
+            start = block.rfind(b"\n", 0, end) + 1
+            if start not in lines:
+                lines[start] = block[start : block.find(b"\n", end) + 1]
+            return hits > _SPARSE_HITS + end // _SPARSE_GAP
+
+        accelerated = len(block) >= ACCELERATE_FROM and self._every
+        finished = _scan(self._every, block, too_many) if accelerated else self._search(block, too_many)
+        return b"".join([lines[start] for start in sorted(lines)]) if finished else block
+
+    def _search(self, block: bytes, stop: Callable[[int, int, int], bool]) -> bool:
+        position = 0
+        while position < len(block) and (match := self._any.search(block, position, len(block) - 1)):
+            end = match.end()
+            if stop(0, 0, end):
+                return False
+            position = block.find(b"\n", end) + 1
+        return True
+
+    @functools.cached_property
+    def _every(self) -> Any:
+        return self._database(once=False)
+
+    @functools.cached_property
+    def _once(self) -> Any:
+        return self._database(once=True)
+
+    def _database(self, *, once: bool) -> Any:
+        """None where Hyperscan is absent, or cannot be trusted to find all that RE2 would."""
+        sources = [regexp.pattern for regexp in self.regexps]
+        if not all(map(_COMMON_SYNTAX.fullmatch, sources)):
+            return None
+        try:
+            import hyperscan
+        except ImportError:
+            return None
+        sources.append(_ODD_BYTE)
+        flags = hyperscan.HS_FLAG_SINGLEMATCH if once else 0
+        database = hyperscan.Database()
+        try:
+            database.compile(expressions=sources, ids=list(range(len(sources))), flags=flags)
+        except hyperscan.error:
+            return None
+        return database
+
+
+def _scan(database: Any, block: bytes, stop: Callable[..., bool]) -> bool:
+    import hyperscan
+
+    try:
+        database.scan(block, match_event_handler=stop)
+    except hyperscan.ScanTerminated:
+        return False
+    return True
