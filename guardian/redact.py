@@ -38,7 +38,7 @@ _VALUE = (
     r'|"(?P<double>(?:[^"\\\r\n]|\\.)*+)'
     r'|\\"(?P<escaped>(?:(?!\\").)*+)'
     r"|b?'(?P<single>(?:[^'\r\n]|'')*+)"
-    r"|(?P<list>\[(?:[\"'][^\]\r\n]*+|\d++,[\d, ]++)\]?)"
+    rf"|(?P<list>\[(?:[\"'][^\]\r\n]*+|\d++,[\d, ]++)\]?(?:{_BARE})?)"
     rf"|{_HARMLESS}{_SCHEME}(?P<bare>{_BARE}))"
 )
 _ASSIGN = r"\\?[\"']?[ \t]*+(?:=>|:=|=(?!=)|:(?!:))"
@@ -107,7 +107,8 @@ _RULES = [
     ),
     (
         _SECRET_WORDS,
-        rf"(?i){_SECRET_KEY}(?<!/etc/passwd){_ASSIGN}(?:(?<=[ \t]=)|(?<!=)|(?![ \t&]))[ \t]*+{_VALUE}",
+        rf"(?i){_SECRET_KEY}(?<!/etc/passwd){_ASSIGN}"
+        rf"(?:(?<=[ \t]=)|(?<!=)|(?![ \t&]))[ \t]*+{_VALUE}",
     ),
     ("</", rf"(?i){_SECRET_KEY}>(?P<element>[^<>\s]++)</"),
     # Command lines, also as a list of quoted arguments.
@@ -121,7 +122,8 @@ _RULES = [
     # Positions
     (
         "lat lon lng",
-        rf"(?i){_POSITION_KEY}(?:{_ASSIGN}|[ >])[ \t]*+\\?[\"']?(?P<degrees>{_DEGREES})(?! ?[mµnu]?s\b)",
+        rf"(?i){_POSITION_KEY}(?:{_ASSIGN}|[ >])[ \t]*+\\?[\"']?"
+        rf"(?P<degrees>{_DEGREES})(?! ?[mµnu]?s\b)",
     ),
     ("cars/", rf"cars/\d++/\w{{0,20}}(?:latitude|longitude)[^\d\n]{{1,30}}?(?P<degrees>{_DEGREES})"),
     ("cars/", rf"{_CAR_PLACE}(?:{_ASSIGN}| ) *+(?P<place>.++)"),
