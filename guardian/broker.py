@@ -27,6 +27,7 @@ Receiver = Callable[[str, bytes, bool], None]
 
 KEEPALIVE = 30
 CONNECT_TIMEOUT = 5.0
+PATIENCE_WITH_5 = 1.0  # amqtt misreads an MQTT 5 greeting that has a will or a login, and waits for more
 FIRST_RETRY, LONGEST_RETRY = 0.25, 5.0
 CACHED_TOPICS = 4096
 V5, V311 = MQTTProtocolVersion.MQTTv5, MQTTProtocolVersion.MQTTv311
@@ -188,19 +189,20 @@ class Broker:
 
     def _connect_and_serve(self) -> str:
         """Returns why the connection ended, or never came about."""
-        for version in VERSIONS[str(self._settings.protocol)]:
+        versions = VERSIONS[str(self._settings.protocol)]
+        for version in versions:
             self._refusal = None
             client = self._new_client(version)
             client.connect(*self._settings.address, keepalive=KEEPALIVE)
             try:
-                self._serve(client)
+                self._serve(client, CONNECT_TIMEOUT if version is versions[-1] else PATIENCE_WITH_5)
             finally:
                 with self._lock:
                     if link := client.socket():
                         link.close()
             if self._client:
                 return "the connection was lost"
-            # Brokers without MQTT 5 either say so or hang up.
+            # Brokers without MQTT 5 say so, hang up or stay silent.
             if self._refusal is not None and self._refusal != "Unsupported protocol version":
                 break
         if self._refusal is not None:
@@ -227,14 +229,14 @@ class Broker:
         client.on_message = self._on_message
         return client
 
-    def _serve(self, client: Client) -> None:
+    def _serve(self, client: Client, patience: float) -> None:
         if (link := client.socket()) is None:
             return
         secure = link if isinstance(link, ssl.SSLSocket) else None
         descriptor = link.fileno()
         poller = select.poll()
         poller.register(self._alarm, select.POLLIN)
-        upkeep = time.monotonic() + CONNECT_TIMEOUT
+        upkeep = time.monotonic() + patience
         while client.socket():
             poller.register(descriptor, select.POLLIN | (select.POLLOUT if client.want_write() else 0))
             events = poller.poll(max(0, upkeep - time.monotonic()) * 1000)

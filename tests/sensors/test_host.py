@@ -1,0 +1,93 @@
+import shutil
+import subprocess
+import threading
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from sensors.host import HostSensor
+from sensors.machine import GIB, disks
+from tests.sensors.rig import Rig
+from tests.waiting import until
+
+
+def test_the_first_poll_has_every_name_and_later_ones_what_is_watched():
+    rig = Rig(HostSensor, "host", wanted=["host.memory"])
+    assert {name for name, _ in rig.readings} == set(rig.sensor.names())
+    assert all(reading.detail for reading in rig.readings.values() if reading.value is None)
+    assert 0 <= rig.get(".cpu").value <= 100
+    assert rig.get(".disk", "/").value == pytest.approx(psutil.disk_usage("/").percent, abs=1)
+    assert (rig.get(".memory").fresh_for, rig.get(".load").fresh_for) == (15, 180)
+    assert [reading.name for reading in rig.poll(after=5).report.readings] == ["host.memory"]
+    assert rig.poll(after=55).get(".load").at == 1060
+
+
+def test_what_the_machine_lacks_is_unknown(monkeypatch):
+    monkeypatch.setattr(psutil, "sensors_temperatures", dict)
+    monkeypatch.setattr(psutil, "sensors_battery", lambda: None)
+    rig = Rig(HostSensor, "host", mounts=(Path("/no/such/mount"),))
+    rig.expect(None, ".temperature", detail="no temperature sensor")
+    rig.expect(None, ".battery", detail="no battery")
+    rig.expect(None, ".disk", "/no/such/mount", detail="No such file")
+
+
+def test_a_hung_mount_stalls_nothing_and_is_asked_once(monkeypatch):
+    back, asked, usage = threading.Event(), [], psutil.disk_usage
+
+    def hanging(mount):
+        if mount == "/nas":
+            asked.append(mount)
+            back.wait(30)
+        return usage("/")
+
+    monkeypatch.setattr(psutil, "disk_usage", hanging)
+    rig = Rig(HostSensor, "host", wanted=["host.disk"], mounts=(Path("/nas"), Path("/")))
+    assert rig.poll(after=5).get(".disk", "/").at == 1005
+    rig.expect(None, ".disk", "/nas", detail="does not answer")
+    assert asked == ["/nas"]
+    back.set()
+    until(lambda: rig.poll(after=5).get(".disk", "/nas").value is not None)
+
+
+@pytest.mark.parametrize(("free", "hours"), [(range(130, 119, -1), 2), ([200] * 8 + [100] * 3, disks.NEVER)])
+def test_steady_growth_gives_a_time_and_one_large_copy_does_not(monkeypatch, free, hours):
+    sizes = iter(free)
+    monkeypatch.setattr(
+        psutil, "disk_usage", lambda _: SimpleNamespace(total=GIB, percent=1.0, free=next(sizes))
+    )
+    rig = Rig(HostSensor, "host", mounts=(Path("/"),))
+    assert rig.get(".disk_full_in", "/").value is None
+    for _ in range(10):
+        rig.poll(after=60)
+    assert rig.get(".disk_full_in", "/").value == hours
+
+
+def test_a_named_process_is_followed_without_listing_all(tmp_path, monkeypatch):
+    program = shutil.copy(shutil.which("cat"), tmp_path / "lab-worker")
+    searches, pids = [], psutil.pids
+    monkeypatch.setattr(psutil, "pids", lambda: searches.append(1) or pids())
+    with subprocess.Popen([program], stdin=subprocess.PIPE) as worker:
+        rig = Rig(HostSensor, "host", wanted=["host.process"], processes=("lab-worker",))
+        rig.poll(after=5).poll(after=5).expect(1.0, ".process", "lab-worker", detail=str(worker.pid))
+        assert rig.get(".process_memory", "lab-worker").value > 0
+        assert rig.get(".process_cpu", "lab-worker").value < 5
+        assert len(searches) == 1
+    rig.poll(after=5).expect(0.0, ".process", "lab-worker")
+    with subprocess.Popen([program], stdin=subprocess.PIPE):
+        rig.sensor.recheck()
+        rig.poll().expect(1.0, ".process", "lab-worker")
+
+
+def test_gpus_are_read_through_nvidia_smi(tmp_path, monkeypatch):
+    program = tmp_path / "nvidia-smi"
+    program.write_text("#!/bin/sh\necho '0, 97, 6144, 24576, 83, [N/A], GeForce RTX 3090'\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    rig = Rig(HostSensor, "host")
+    rig.expect(83.0, ".gpu_temperature", "0")
+    rig.expect(25.0, ".gpu_memory", "0")
+    rig.expect(None, ".gpu_power", "0")
+    program.write_text("#!/bin/sh\necho 'driver mismatch'; exit 18\n")
+    rig.poll(after=60).expect(None, ".gpu_temperature", "0", detail="driver mismatch")
