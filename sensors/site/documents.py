@@ -10,7 +10,7 @@ from sensors.site import markup, urls
 from sensors.site.markup import Link
 from sensors.site.pages import is_markdown
 
-LARGEST_PAGE = 16 * 2**20
+LARGEST_PAGE = 8 * 2**20
 
 
 class Document:

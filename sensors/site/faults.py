@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from sensors.base import Reading
 from sensors.site import markup, pages
-from sensors.site.index import Index, stamp_of
+from sensors.site.index import Entry, Index, stamp_of
 from sensors.site.renames import history_files
 from sensors.site.survey import Survey
 
@@ -42,32 +42,44 @@ class Faults:
         self._readings: dict[str, Reading] = {}
         self._stamps: dict[Path, int] = {}
         self._looked_at = -math.inf
+        self._versions: tuple[int, int] | None = None  # of the indexes at the last full look
 
     def add(self, paths: Collection[str], now: float) -> int:
         """Tracks those of the paths that the fresh index links to and lacks. Returns how many did not fit."""
-        linked = self._site.targets.intersection(paths).difference(self.tracked)
+        linked = self._site.targets.intersection(paths)
         missing = []
         for path in sorted(linked):
+            if path in self.tracked and self._readings[path].value is not False:
+                continue
             with suppress(OSError):
                 missing += [] if pages.exists(self._site.folder, path) else [path]
-        admitted = missing[: MOST_FAULTS - len(self.tracked)]
-        self.tracked.update({path: Fault(now) for path in admitted})
-        self._look(admitted, now)
+        for path in missing:
+            if len(self.tracked) < MOST_FAULTS:
+                self.tracked.setdefault(path, Fault(now))
+        admitted = [path for path in missing if path in self.tracked]
+        if admitted:
+            self._refresh_source()
+            self._look(admitted, now)
         return len(missing) - len(admitted)
 
     def distrust(self) -> None:
-        self._looked_at = -math.inf
+        self._versions = None
 
     def review(self, now: float) -> None:
         """A few `stat` calls, and a full look if they show a change. Raises OSError if the root is unfit."""
         if not self.tracked:
             return
-        changed = any(_stamp(file) != stamp for file, stamp in self._stamps.items())
-        if changed or now - self._looked_at >= FULL_LOOK_EVERY:
+        if any(_stamp(file) != stamp for file, stamp in self._stamps.items()):
+            self.distrust()
+        if self._versions and now - self._looked_at < FULL_LOOK_EVERY:
+            return
+        self._site.refresh()
+        self._refresh_source()
+        versions = self._site.version, self._source.version
+        if versions != self._versions:
             self._stamps = {}
-            self._site.refresh()
             self._look(list(self.tracked), now)
-            self._looked_at = now
+        self._versions, self._looked_at = versions, now
 
     def readings(self, now: float) -> list[Reading]:
         for path, fault in self.tracked.items():
@@ -103,14 +115,14 @@ class Faults:
             return replace(reading, value=None, detail=f"{path} has just gone missing again", remedies=())
         return reading
 
-    def _look(self, paths: list[str], now: float) -> None:
-        if not paths:
-            return
+    def _refresh_source(self) -> None:
         if self._source is not self._site:
             try:
                 self._source.refresh()
             except OSError:
                 self._source.clear()  # the root is still judged; the detail says that nothing can be edited
+
+    def _look(self, paths: list[str], now: float) -> None:
         for folder in {self._site.folder, self._source.folder}:
             self._watch(folder, *history_files(folder))
         survey, linking = Survey(self._site, self._source), self._site.linking(set(paths))
@@ -127,7 +139,10 @@ class Faults:
     def _judge(self, path: str, fault: Fault, linking: list[str], survey: Survey, now: float) -> Reading:
         reading = Reading(self._name, True, now, math.inf, path)
         self._watch_path(path)
-        self._watch(*(self._site.folder / file[1:] for file in [*fault.witnesses, *linking[:MOST_WITNESSES]]))
+        for file in [*fault.witnesses, *linking[:MOST_WITNESSES]]:
+            # The index's own stamp, so that a change since it was refreshed is seen at the next tick.
+            place = self._site.folder / file[1:]
+            self._stamps.setdefault(place, self._site.files.get(file, Entry()).stamp or _stamp(place))
         if pages.exists(self._site.folder, path):
             fault.missing_since = None
             return replace(reading, value=False, detail=f"{path} exists again")

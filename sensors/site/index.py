@@ -30,6 +30,7 @@ class Index:
         self.folder = folder
         self.files: dict[str, Entry] = {}
         self.targets: set[str] = set()
+        self.version = 0  # goes up when a refresh finds a change
         self._hosts = hosts
         self._without = without
 
@@ -45,6 +46,7 @@ class Index:
             raise OSError(f"{self.folder} is empty")
         if files != self.files:
             self.files = files
+            self.version += 1
             self.targets = {target for entry in files.values() for target in entry.targets}
 
     def clear(self) -> None:

@@ -52,8 +52,8 @@ class Survey:
             for file in files:
                 edits[file] += document.edits((use.link, self._address(file, use), use.page) for use in uses)
         if not count:
-            where = f"{linking[0][1:]} links to it, but no file in {self._source.folder} has that link"
-            return Evidence(f"{path} is missing. {where}", (), rests_on)
+            where = f"{linking[0][1:]} links to it, but nothing in {self._source.folder} does"
+            return Evidence(f"{path} is missing. {where}: a template, or an old build?", (), rests_on)
         more = [f"and {count - SHOWN_LINKS} more files link to it"] if count > SHOWN_LINKS else []
         remedies = (Remedy(self._summary(path, file), tuple(edits[file]), bool(renamed)) for file in files)
         return Evidence("\n".join([f"{path} is missing.", *shown, *more]), tuple(remedies), rests_on)
