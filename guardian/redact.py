@@ -98,7 +98,8 @@ _RULES = [
     # Keys with values: a YAML block, a whole line of YAML or INI (which may hold spaces), anywhere.
     (
         _SECRET_WORDS,
-        rf"(?im)^(?P<indent> *+)[\w.-]{{0,60}}?{_SECRET_KEY}: *+[|>][+-]?(?P<block>(?:\r?\n(?P=indent) .*+)++)",
+        rf"(?im)^(?P<indent> *+)[\w.-]{{0,60}}?{_SECRET_KEY}: *+[|>][+-]?"
+        r"(?P<block>(?:\r?\n(?P=indent) .*+)++)",
     ),
     (
         _SECRET_WORDS,
@@ -115,7 +116,8 @@ _RULES = [
     ("--", rf"(?i)(?<![\w-])--[\w-]{{0,40}}?{_SECRET_KEY}(?: ++|[\"'], *+)(?![\"']?-){_VALUE}"),
     (
         "mysql mariadb sshpass mosquitto_ redis-cli login",
-        r"\b(?:(?:mysql|mariadb)\w{0,8} (?:.{0,200}? )?-p(?! )|sshpass -p *+|login (?:[^;|&\n]{0,200}? )?-p ++"
+        r"\b(?:(?:mysql|mariadb)\w{0,8} (?:.{0,200}? )?-p(?! )|sshpass -p *+"
+        r"|login (?:[^;|&\n]{0,200}? )?-p ++"
         rf"|mosquitto_[ps]ub (?:.{{0,200}}? )?-P ++|redis-cli (?:.{{0,200}}? )?-a ++){_VALUE}",
     ),
     ("curl", rf"\bcurl (?:.{{0,200}}? )?(?:-u|--user)[ =]*+[\"']?[^\s:]{{0,100}}+:(?P<password>{_BARE})"),
@@ -125,7 +127,7 @@ _RULES = [
         rf"(?i){_POSITION_KEY}(?:{_ASSIGN}|[ >])[ \t]*+\\?[\"']?"
         rf"(?P<degrees>{_DEGREES})(?! ?[mµnu]?s\b)",
     ),
-    ("cars/", rf"cars/\d++/\w{{0,20}}(?:latitude|longitude)[^\d\n]{{1,30}}?(?P<degrees>{_DEGREES})"),
+    ("cars/", rf"cars/\d++/\w{{0,20}}(?:latitude|longitude)[^\d\n\[]{{1,30}}?(?P<degrees>{_DEGREES})"),
     ("cars/", rf"{_CAR_PLACE}(?:{_ASSIGN}| ) *+(?P<place>.++)"),
     (
         "location position coord gps geo latl",
