@@ -1,0 +1,80 @@
+"""Runs a fixed command, with blanks filled from declared values."""
+
+import shlex
+from typing import Any
+
+from msgspec import field
+
+from actuators import process
+from actuators.base import ActionSettings, Actuator, Arguments, Context, Outcome, Preview, Refused
+from actuators.declared import Declared, Value, fill, spell
+from actuators.tree import is_within
+
+
+class CommandSettings(ActionSettings, kw_only=True, frozen=True):
+    argv: tuple[str, ...]
+    undo: tuple[str, ...] = ()
+    parameters: dict[str, tuple[Value, ...]] = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.argv or not self.argv[0]:
+            raise ValueError('argv: name a program, as in ["systemctl", "restart", "app"]')
+        values = [spell(value) for values in self.parameters.values() for value in values]
+        if "\0" in "".join([*self.argv, *self.undo, *values, *self.env, *self.env.values()]):
+            raise ValueError("argv: a command and its environment cannot hold a NUL character")
+        if "=" in "".join(self.env):
+            raise ValueError("env: a name cannot hold '='")
+        Declared(self.parameters).require_used(self.argv + self.undo)
+
+
+class CommandActuator(Actuator):
+    Settings = CommandSettings
+
+    def __init__(self, settings: CommandSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.settings = settings
+        self.declared = Declared(settings.parameters)
+        self.can_undo = self.undo_if_useless = bool(settings.undo)
+
+    def parameters(self) -> dict[str, Any]:
+        return self.declared.schema()
+
+    def options(self) -> list[Arguments] | None:
+        return self.declared.options()
+
+    def reach(self) -> set[str]:
+        commands = {f"run {shlex.join(argv)}" for argv in (self.settings.argv, self.settings.undo) if argv}
+        return commands | self.declared.reach() | {f"env {name}" for name in self.settings.env}
+
+    def problems(self) -> list[str]:
+        programs = [word for word in self.settings.argv[:1] + self.settings.undo[:1] if "{" not in word]
+        return process.missing_programs(programs, self.context.folder, self.settings.env.get("PATH"))
+
+    def preview(self, arguments: Arguments) -> Preview:
+        chosen = self.declared.choose(arguments)
+        argv, undo = (self._fill(template, chosen) for template in (self.settings.argv, self.settings.undo))
+        line = shlex.join(argv)
+        return Preview(chosen, (f"command:{line}",), f"run {line}", "ran", plan={"argv": argv, "undo": undo})
+
+    def apply(self, preview: Preview, why: str) -> Outcome:
+        return self._run(preview.plan["argv"])
+
+    def undo(self, preview: Preview, receipt: dict[str, Any], why: str) -> Outcome:
+        argv = preview.plan["undo"]
+        return self._run(argv) if argv else super().undo(preview, receipt, why)
+
+    def _run(self, argv: list[str]) -> Outcome:
+        return process.run(
+            argv, self.context.folder, self.settings.timeout.total_seconds(), self.settings.env
+        )
+
+    def _fill(self, template: tuple[str, ...], chosen: Arguments) -> list[str]:
+        argv = [fill(word, chosen) for word in template]
+        protected = self.context.protected
+        for word in (word for word in argv if word not in template):
+            for name in filter(None, (word, word.partition("=")[2])):
+                path = self.context.folder / name
+                if is_within(path, protected) or any(is_within(own, [path]) for own in protected):
+                    raise Refused(f"{word} names Guardian's own files, or a folder that holds them")
+        return argv

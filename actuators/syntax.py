@@ -1,0 +1,35 @@
+"""Tells whether a change breaks a file's syntax. Runs in the child process."""
+
+import ast
+import json
+import tomllib
+from collections.abc import Callable
+
+
+def _yaml(text: str) -> object:
+    import yaml
+
+    # Composing accepts an application's own tags, such as !secret, and expands no aliases.
+    return list(yaml.compose_all(text, yaml.SafeLoader))
+
+
+PARSERS: dict[str, Callable[[str], object]] = {
+    ".json": json.loads,
+    ".toml": tomllib.loads,
+    ".yaml": _yaml,
+    ".yml": _yaml,
+    ".py": ast.parse,
+}
+
+
+def new_fault(suffix: str, before: str, after: str) -> str:
+    fault = _fault(suffix, after)
+    return fault if fault and not _fault(suffix, before) else ""
+
+
+def _fault(suffix: str, text: str) -> str:
+    try:
+        PARSERS[suffix](text)
+    except Exception as error:
+        return " ".join(str(error).split())[:200] or type(error).__name__
+    return ""
