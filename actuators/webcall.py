@@ -1,0 +1,83 @@
+"""Makes an HTTP request and judges the reply. Runs in the child process, where a deadline is a kill."""
+
+import json
+import re
+from typing import Any
+
+import httpx2
+
+from actuators.base import Status
+from actuators.process import Excerpt
+
+MAX_REPLY = 1 << 20
+TRY_LATER = (429, 503)
+MAY_HAVE_ACTED = (502, 504)  # a gateway lost sight of a request that it had passed on
+FAILURE_WORDS = ("error", "err", "fail", "failed", "failure", "fatal")
+FAILURE_TEXT = re.compile(rf"\s*({'|'.join(FAILURE_WORDS)})\b(?!s?\W*(0|none|null|false)\b)", re.IGNORECASE)
+SHORTEST_SECRET = 6
+
+
+def send(method: str, url: str, headers: dict[str, str], body: str, timeout: float) -> tuple[Status, str]:
+    # Connecting gives up well before the kill, since only then is it certain that nothing was sent.
+    limits = httpx2.Timeout(timeout, connect=timeout / 2)
+    # A compressed reply could unpack to any size.
+    sent = {
+        name.encode(): value.encode() for name, value in {**headers, "accept-encoding": "identity"}.items()
+    }
+    data = bytearray()
+    try:
+        with (
+            httpx2.Client(trust_env=False, follow_redirects=False, timeout=limits) as client,
+            client.stream(method, url, headers=sent, content=body.encode()) as reply,
+        ):
+            for chunk in reply.iter_raw():
+                data += chunk
+                if len(data) > MAX_REPLY:
+                    break
+    except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+        return Status.LASTING if "CERTIFICATE" in str(
+            error
+        ) else Status.PASSING, f"could not connect: {error}"
+    except httpx2.InvalidURL:
+        return Status.LASTING, "the URL is not valid"
+    except httpx2.HTTPError as error:
+        return Status.UNKNOWN, f"the request broke off ({type(error).__name__}); it may have acted"
+    text = data.decode("utf-8-sig", errors="replace")
+    status = _judge(reply.status_code, text)
+    secrets = [*headers.values(), reply.request.headers.get("authorization", ""), reply.url.password]
+    for secret in (value.rpartition(" ")[2] for value in secrets):
+        if len(secret) >= SHORTEST_SECRET and secret != headers.get("content-type"):
+            text = text.replace(secret, "[masked]")
+    excerpt = Excerpt()
+    excerpt.add(text.encode())
+    note = " (redirects are not followed)" if reply.is_redirect else ""
+    return status, excerpt.after(f"HTTP {reply.status_code}{note}")
+
+
+def _judge(code: int, text: str) -> Status:
+    if code in TRY_LATER:
+        return Status.PASSING
+    if code in MAY_HAVE_ACTED:
+        return Status.UNKNOWN
+    if not 200 <= code < 300:
+        return Status.LASTING
+    try:
+        reply = json.loads(text)
+    except (ValueError, RecursionError):
+        reply = text
+    failed = any(map(_says_error, reply if isinstance(reply, list) else [reply]))
+    return Status.HIDDEN_ERROR if failed else Status.SUCCESS
+
+
+def _says_error(reply: Any) -> bool:
+    if not isinstance(reply, dict):
+        return isinstance(reply, str) and bool(FAILURE_TEXT.match(reply))
+    fields = {key.lower(): value for key, value in reply.items()}
+    return (
+        any(
+            fields.get(key) and str(fields[key]).lower() not in ("0", "none", "false")
+            for key in ("error", "errors")
+        )
+        or any(fields.get(key) is False for key in ("ok", "success"))
+        or any(str(fields.get(key)).lower() in FAILURE_WORDS for key in ("status", "result"))
+    )
