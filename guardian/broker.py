@@ -17,16 +17,14 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from paho.mqtt.client import Client, MQTTMessage, topic_matches_sub
-from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.client import Client, topic_matches_sub
+from paho.mqtt.enums import MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
+from guardian.broker_client import CONNECT_TIMEOUT, BrokerClient, Receiver
 from guardian.broker_settings import MqttSettings
 
-Receiver = Callable[[str, bytes, bool], None]
-
 KEEPALIVE = 30
-CONNECT_TIMEOUT = 5.0
 PATIENCE_WITH_5 = 1.0  # amqtt misreads an MQTT 5 greeting that has a will or a login, and waits for more
 FIRST_RETRY, LONGEST_RETRY = 0.25, 5.0
 CACHED_TOPICS = 4096
@@ -210,23 +208,12 @@ class Broker:
         return "it did not answer in MQTT; check the port, TLS and the client certificate"
 
     def _new_client(self, version: MQTTProtocolVersion) -> Client:
-        settings = self._settings
-        name = f"guardian{os.urandom(6).hex()}"
-        client = Client(CallbackAPIVersion.VERSION2, name, protocol=version, reconnect_on_failure=False)
-        client.connect_timeout = CONNECT_TIMEOUT
-        client.max_inflight_messages = 0  # no limit, so no queue
-        client.username_pw_set(settings.username, settings.password)
-        if settings.tls:
-            tls = ssl.create_default_context(cafile=settings.ca_file)
-            if settings.cert_file:
-                tls.load_cert_chain(settings.cert_file, settings.key_file, password="")  # never prompts
-            client.tls_set_context(tls)
+        client = BrokerClient(self._settings, version, self._deliver)
         if self._will:
             client.will_set(*self._will, qos=1, retain=True)
         client.on_connect = self._on_connect
         client.on_subscribe = self._on_subscribe
         client.on_publish = self._on_publish
-        client.on_message = self._on_message
         return client
 
     def _serve(self, client: Client, patience: float) -> None:
@@ -287,10 +274,9 @@ class Broker:
             self._answers[number] = reason
             self._progress.notify_all()
 
-    def _on_message(self, _: Client, _data: Any, message: MQTTMessage) -> None:
-        topic = message.topic
+    def _deliver(self, topic: str, payload: bytes, retained: bool) -> None:
         for receive in self._receivers_of(topic):
             try:
-                receive(topic, bytes(message.payload), message.retain)
+                receive(topic, payload, retained)
             except Exception:
                 log.exception("a receiver of %s failed", topic)

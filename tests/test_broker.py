@@ -3,6 +3,10 @@ import subprocess
 import sys
 
 import pytest
+from paho.mqtt import publish
+from paho.mqtt.client import MQTTv5
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 
 from guardian.broker import Broker
 from guardian.broker_settings import MqttSettings
@@ -117,6 +121,18 @@ def test_tls_checks_the_broker_and_shows_a_certificate(mosquitto, connect, tmp_p
     heard, _ = listen(connection, "t")
     connection.publish("t", "x" * 100_000, 5)
     assert len(until(lambda: heard)[0][1]) == 100_000
+
+
+def test_mqtt_5_messages_arrive_whole_with_and_without_properties(mosquitto, connect):
+    server = mosquitto()
+    heard, _ = listen(connect(server.url, protocol="5"), "#")
+    labelled = Properties(PacketTypes.PUBLISH)
+    labelled.ContentType = "text/plain"
+    sent = [("k\u00fcche", payload, more) for payload in (b"", b"\0x") for more in (None, labelled)]
+    messages = [{"topic": topic, "payload": payload, "properties": more} for topic, payload, more in sent]
+    publish.multiple(messages, "127.0.0.1", server.port, protocol=MQTTv5)
+    until(lambda: len(heard) == 4)
+    assert heard == [(topic, payload, False) for topic, payload, _ in sent]
 
 
 def test_an_unanswered_publish_is_unknown_and_ends_the_connection(mosquitto, connect):

@@ -7,6 +7,7 @@ import psutil
 
 from sensors.machine import GIB, Sample
 
+SHORTEST_WINDOW = 0.1  # seconds; the kernel counts in hundredths
 VIRTUAL_INTERFACES = (
     "veth",
     "docker",
@@ -27,16 +28,21 @@ class Cpu:
 
     def __init__(self) -> None:
         self._last: tuple[float, float, float] | None = None
+        self._samples: list[Sample] = []
 
     def __call__(self) -> list[Sample]:
         times = psutil.cpu_times()
         current = sum(times) - times.guest - times.guest_nice, times.idle, times.iowait
-        last, self._last = self._last, current
-        if last is None or current[0] <= last[0]:
+        last = self._last
+        if last and current[0] - last[0] < SHORTEST_WINDOW * (os.cpu_count() or 1):
+            return self._samples
+        self._last = current
+        if last is None:
             return []
         total, idle, waiting = (max(0, new - old) for new, old in zip(current, last, strict=True))
         busy = max(0.0, 100 * (total - idle - waiting) / total)
-        return [Sample("cpu", round(busy, 1), f"{100 * waiting / total:.0f}% waiting for disks")]
+        self._samples = [Sample("cpu", round(busy, 1), f"{100 * waiting / total:.0f}% waiting for disks")]
+        return self._samples
 
 
 class Network:

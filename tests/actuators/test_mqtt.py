@@ -5,7 +5,10 @@ import pytest
 
 from actuators.base import Context, Refused, Status
 from actuators.mqtt import MqttActuator
+from tests import brokers
 from tests.waiting import until
+
+device = brokers.device  # in this folder, `device` is otherwise an HTTP server
 
 SWITCH = {"payloads": ("ON", "OFF")}
 

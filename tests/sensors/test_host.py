@@ -22,6 +22,7 @@ def test_the_first_poll_has_every_name_and_later_ones_what_is_watched():
     assert (rig.get(".memory").fresh_for, rig.get(".load").fresh_for) == (15, 180)
     assert [reading.name for reading in rig.poll(after=5).report.readings] == ["host.memory"]
     assert rig.poll(after=55).get(".load").at == 1060
+    assert rig.get(".cpu").value is not None
 
 
 def test_what_the_machine_lacks_is_unknown(monkeypatch):

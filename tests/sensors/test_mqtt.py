@@ -13,7 +13,10 @@ def test_a_tasmota_field_is_read_and_stamped_on_arrival(connection, device):
     rig.expect(None, detail="no message")
     device.publish("tele/rack/SENSOR", '{"DS18B20": {"Temperature": 81}}')
     assert rig.woken.wait(10)
+    rig.sensor.close()  # returns once the message has been taken in
     reading = rig.poll(after=7).get()
+    rig.sensor.open()
+    assert connection.wait_ready(10)
     assert (reading.value, reading.at, reading.fresh_for, reading.unit) == (81.0, 1000, 900, "C")
     device.publish("tele/rack/SENSOR", "{broken")
     rig.expect(None, detail="not JSON")
