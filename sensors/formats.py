@@ -58,7 +58,7 @@ def unwrap(block: bytes) -> bytes:
     """What the program wrote, for a block of Docker's json-file lines. A line stays one line."""
     if not block.startswith(WRAPPED):
         return block
-    return b"".join([_unwrap_line(line) + b"\n" for line in block.split(b"\n")[:-1]])
+    return b"\n".join([*map(_unwrap_line, block.split(b"\n")[:-1]), b""])
 
 
 def wrapper(line: bytes) -> dict[str, str]:

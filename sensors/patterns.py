@@ -1,6 +1,5 @@
 """Runs many patterns over blocks of lines. RE2 decides every match; Hyperscan only narrows the search."""
 
-import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -16,11 +15,13 @@ _ESCAPE = re.compile(r"\\Q(.*?)(?:\\E|\Z)|\\(.)|\(\?[a-zA-Z]*-[a-zA-Z]*m", re.DO
 # The syntax that means the same to both engines, on lines without _ODD_BYTE.
 _COMMON_SYNTAX = re.compile(rb"(?:\\[dDsSwWbBt]|\\[ -/:-@\[-`{-~]|(?!\[[:.=])[ -\[\]-~])*+")
 _ODD_BYTE = rb"[\x0b\x80-\xff]"
+_MAY_MATCH_NEWLINE = re.compile(rb"\[\^|\\[sWDt]|\(\?[a-zA-Z]*s")  # within the common syntax
 
 
-def _options() -> Any:
+def _options(*, never_nl: bool = True) -> Any:
     options = re2.Options()
-    options.never_nl = options.never_capture = True
+    options.never_nl = never_nl
+    options.never_capture = True
     options.log_errors = False
     return options
 
@@ -48,6 +49,8 @@ class Patterns:
 
     def __init__(self, regexps: Sequence[Any]) -> None:
         self.regexps = regexps
+        self._databases: dict[tuple[bool, bool], Any] = {}
+        self._wholes: dict[int, Any] = {}
         self._set = re2.Set.SearchSet(_options())
         try:
             for regexp in regexps:
@@ -69,13 +72,21 @@ class Patterns:
                 groups[frozenset(indexes)].append(line)
         return groups
 
+    def each_line_matches(self, index: int, block: bytes) -> bool:
+        """False also where one pass cannot tell."""
+        if index not in self._wholes:
+            source = self.regexps[index].pattern
+            safe = _COMMON_SYNTAX.fullmatch(source) and not _MAY_MATCH_NEWLINE.search(source)
+            self._wholes[index] = safe and re2.compile(rb"(?:.*%s.*\n)*" % source, _options(never_nl=False))
+        return bool(self._wholes[index] and self._wholes[index].fullmatch(block))
+
     def only(self, expected: frozenset[int], block: bytes) -> bool:
         """Whether no line of the block matches any other pattern."""
         if len(expected) == len(self.regexps):
             return True
-        if len(block) >= ACCELERATE_FROM and self._once:
+        if database := self._database(block, once=True):
             suspects: set[int] = set()
-            self._once.scan(block, match_event_handler=lambda index, *_: suspects.add(index))
+            database.scan(block, match_event_handler=lambda index, *_: suspects.add(index))
             if suspects <= expected:
                 return True
         return self.matching(block) <= expected
@@ -93,8 +104,8 @@ class Patterns:
                 lines[start] = block[start : block.find(b"\n", end) + 1]
             return hits > _SPARSE_HITS + end // _SPARSE_GAP
 
-        accelerated = len(block) >= ACCELERATE_FROM and self._every
-        finished = _scan(self._every, block, too_many) if accelerated else self._search(block, too_many)
+        database = self._database(block, once=False)
+        finished = _scan(database, block, too_many) if database else self._search(block, too_many)
         return b"".join([lines[start] for start in sorted(lines)]) if finished else block
 
     def _search(self, block: bytes, stop: Callable[[int, int, int], bool]) -> bool:
@@ -106,31 +117,31 @@ class Patterns:
             position = block.find(b"\n", end) + 1
         return True
 
-    @functools.cached_property
-    def _every(self) -> Any:
-        return self._database(once=False)
+    def _database(self, block: bytes, *, once: bool) -> Any:
+        if len(block) < ACCELERATE_FROM:
+            return None
+        odd = not block.isascii() or b"\x0b" in block
+        if (once, odd) not in self._databases:
+            self._databases[once, odd] = _build([regexp.pattern for regexp in self.regexps], once, odd)
+        return self._databases[once, odd]
 
-    @functools.cached_property
-    def _once(self) -> Any:
-        return self._database(once=True)
 
-    def _database(self, *, once: bool) -> Any:
-        """None where Hyperscan is absent, or cannot be trusted to find all that RE2 would."""
-        sources = [regexp.pattern for regexp in self.regexps]
-        if not all(map(_COMMON_SYNTAX.fullmatch, sources)):
-            return None
-        try:
-            import hyperscan
-        except ImportError:
-            return None
-        sources.append(_ODD_BYTE)
-        flags = hyperscan.HS_FLAG_SINGLEMATCH if once else 0
-        database = hyperscan.Database()
-        try:
-            database.compile(expressions=sources, ids=list(range(len(sources))), flags=flags)
-        except hyperscan.error:
-            return None
-        return database
+def _build(sources: list[bytes], once: bool, odd: bool) -> Any:
+    """None where Hyperscan is absent, or cannot be trusted to find all that RE2 would."""
+    if not all(map(_COMMON_SYNTAX.fullmatch, sources)):
+        return None
+    try:
+        import hyperscan
+    except ImportError:
+        return None
+    sources = [*sources, _ODD_BYTE] if odd else sources
+    flags = hyperscan.HS_FLAG_SINGLEMATCH if once else 0
+    database = hyperscan.Database()
+    try:
+        database.compile(expressions=sources, ids=list(range(len(sources))), flags=flags)
+    except hyperscan.error:
+        return None
+    return database
 
 
 def _scan(database: Any, block: bytes, stop: Callable[..., bool]) -> bool:

@@ -32,8 +32,12 @@ def after(file: LogFile, taken: Container[tuple[int, int]]) -> list[LogFile]:
     """The rotations that are younger than this one, oldest first."""
     log = Path(file.place.path)
     siblings = _siblings(log)
+    inode = file.place.inode
+    if not file.stat().st_nlink and (copy := trace(file.place, taken)):  # compressed, and then deleted
+        inode = copy.place.inode
+        copy.close()
     with contextlib.suppress(OSError):
-        for path in _with_inode(file.place.inode, siblings):
+        for path in _with_inode(inode, siblings):
             return _later(log, path, siblings, taken)
     return []
 

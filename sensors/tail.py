@@ -52,12 +52,14 @@ class Tail:
     @property
     def cursor(self) -> dict[str, Any]:
         places = [file.place for file in self._files.values()] + self._unopened
-        return {"counters": dict(self.counters), "files": msgspec.to_builtins(places)}
+        paths = [str(pattern) for pattern in self._patterns]
+        return {"paths": paths, "counters": dict(self.counters), "files": msgspec.to_builtins(places)}
 
     def open(self) -> None:
         if self._stored:
             self._unopened = msgspec.convert(self._stored["files"], list[Place])
-        self._look(from_end=not self._stored)
+        # A log that the config has only now named starts at its end too.
+        self._look(from_end=not self._stored or self._stored["paths"] != self.cursor["paths"])
         if self._stored:
             for file in self._files.values():
                 size = file.stat().st_size if file.rotated_at is None else sys.maxsize

@@ -22,6 +22,7 @@ _VARIABLE_WORDS = re.compile(
     r"\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\b"
     r"|(?<![\w.+#-])[\w.+#-]++@[\w.#-]++"
     r'|(?:(?<=[_ ]id=)|(?<=I[dD]=)|(?<=[_"]id":")|(?<=I[dD]":"))[\w#-]++'
+    r"|(?:(?<=nvalid user )|(?<=user=))\S++|(?<=password for )\S++(?= from)"
     r"|(?<=[ =:])-#"
 )
 # What may stand where a variable stood: the first of these that fits it.
@@ -65,6 +66,14 @@ def template(line: bytes) -> str:
 def is_request(line: bytes) -> bool:
     """Whether all lines that fit this one's `shape` share its status and method."""
     return bool(_CLF.search(line) or _json_request(line))
+
+
+def request_marks(line: bytes) -> list[bytes]:
+    """Texts that together fix an access line's template, if any do. Each can occur only once in a line."""
+    match = _CLF.search(line)
+    if not match or match["section"] == b"/" or not match["section"].endswith(b"/"):
+        return []
+    return [line[match.start() : match.end("section")], match["end"]]
 
 
 def shape(line: bytes, kept: Iterable[tuple[int, int]] = ()) -> bytes:

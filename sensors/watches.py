@@ -11,7 +11,7 @@ from sensors.patterns import Patterns, compiled
 _ANY_LINE = "^."
 _STATUS = re.compile(r"(?:[0-9\[\]|().-]|\\d|\{\d\})+")
 _WORDS = re.compile(r"(?:\(\?i\))?[A-Za-z_|()-]+")
-_OF_WRAPPER = {"log", "stream", "unit", "identifier", "priority", "pid"}
+_OF_WRAPPER = {"log", "stream", "unit", "identifier", "priority"}
 
 
 class Rule(NamedTuple):

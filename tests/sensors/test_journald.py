@@ -1,0 +1,100 @@
+"""Against the real journalctl, on journal files that systemd-journal-remote writes."""
+
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from sensors import journald
+from sensors.base import Watch
+from sensors.journald import JournaldSensor, JournaldSettings
+from tests.sensors.logs import ERRORS, Driver
+from tests.waiting import until
+
+WRITER = Path("/lib/systemd/systemd-journal-remote")
+real = pytest.mark.skipif(not WRITER.exists(), reason="needs the package systemd-journal-remote")
+
+
+def write(folder, *messages, unit="app.service", pid=2**22 + 1, priority=3):
+    export = b""
+    for message in messages:
+        data = message.encode() if isinstance(message, str) else message
+        export += (
+            f"__REALTIME_TIMESTAMP={time.time_ns() // 1000}\n"
+            f"__MONOTONIC_TIMESTAMP={time.monotonic_ns() // 1000}\n"
+            f"_BOOT_ID={'1' * 32}\n_SYSTEMD_UNIT={unit}\n_PID={pid}\nPRIORITY={priority}\nMESSAGE\n"
+        ).encode()
+        export += len(data).to_bytes(8, "little") + data + b"\n\n"
+    subprocess.run(
+        [WRITER, "-o", folder / "test.journal", "-"], input=export, check=True, capture_output=True
+    )
+
+
+@pytest.fixture
+def follow(tmp_path):
+    drivers = []
+
+    def start(watches=ERRORS, units=("app",)):
+        write(tmp_path, "ERROR old")
+        drivers.append(Driver(JournaldSettings(units=units, directory=tmp_path), watches, JournaldSensor))
+        return drivers[-1]
+
+    yield start
+    drivers[-1].stop()
+
+
+def read(app, lines):
+    until(lambda: app.drain() is not None and app.lines >= lines, 10, lambda: app.report)
+
+
+@real
+def test_follows_units_and_goes_on_from_its_cursor(tmp_path, follow):
+    app = follow()
+    write(tmp_path, "ERROR other", unit="other.service")
+    write(tmp_path, "ERROR own", pid=os.getpid())
+    write(tmp_path, "ERROR one", b"ERROR \xff")
+    assert app.woken.wait(10)
+    read(app, 2)
+    app.stop()
+    write(tmp_path, "ERROR two")
+    app.start()
+    read(app, 3)
+    assert app.counts == {f"app.service: ERROR {word}": 1 for word in ("one", "\ufffd", "two")}
+    assert [report.backlog for report in app.reports if report.findings][-1]
+    assert app.sensor.recent(1) == ["app.service: ERROR two"]
+
+
+@real
+def test_leaves_out_its_own_unit_and_matches_on_priority(tmp_path, follow, monkeypatch):
+    monkeypatch.setattr(journald, "_own_unit", lambda: "guardian.service")
+    app = follow([Watch("r", fields=(("priority", "[0-3]"),))], units=())
+    write(tmp_path, "own", unit="guardian.service")
+    write(tmp_path, "calm", priority=6)
+    write(tmp_path, "bad")
+    read(app, 2)
+    assert app.counts == {"app.service: bad": 1}
+
+
+@real
+def test_a_traceback_is_one_event_and_a_huge_entry_is_counted(tmp_path, follow):
+    app = follow([Watch("r", ("(?i)error",))])
+    write(tmp_path, "x" * 3 * journald.MAX_ENTRY, "ERROR a", "Traceback (most recent call last):", "  File")
+    write(tmp_path, "KeyError: 1")
+    read(app, 4)
+    assert sum(app.counts.values()) == 1
+    assert app.report.counters["dropped"] == 1
+
+
+def test_a_machine_without_journalctl_gets_the_remedy(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "use a `log` sensor" in Driver(JournaldSettings(), kind=JournaldSensor).report.problem
+
+
+@real
+def test_a_journalctl_that_fails_is_a_problem(tmp_path):
+    app = Driver(JournaldSettings(directory=tmp_path / "missing"), kind=JournaldSensor)
+    until(lambda: app.drain() is not None and "journalctl ended" in app.report.problem)
+    app.stop()
+    assert "missing" in app.report.problem
