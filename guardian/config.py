@@ -34,7 +34,16 @@ class Model(Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         check_url("base_url", self.base_url)
-        owned = {"model", "messages", "tools", "stream", "n", "best_of", "max_tokens", "max_completion_tokens"}
+        owned = {
+            "model",
+            "messages",
+            "tools",
+            "stream",
+            "n",
+            "best_of",
+            "max_tokens",
+            "max_completion_tokens",
+        }
         for key in sorted(self.extra.keys() & (owned | {"n_predict", "models"})):
             raise ValueError(f"extra.{key}: Guardian sets this itself, to keep within the budget")
 
@@ -50,7 +59,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     run_time: timedelta = timedelta(minutes=5)
     attempts: Count = 3
     flaps: Count = 6
-    open_incidents: Count = 50
+    open_incidents: Count = 25  # for each rule
 
 
 class Condition(Struct, frozen=True, kw_only=True):
@@ -63,7 +72,9 @@ class Condition(Struct, frozen=True, kw_only=True):
 
     @property
     def tests(self) -> list[str]:
-        return [name for name in ("above", "below", "equals", "not_equals") if getattr(self, name) is not None]
+        return [
+            name for name in ("above", "below", "equals", "not_equals") if getattr(self, name) is not None
+        ]
 
     def __post_init__(self) -> None:
         if len(self.tests) > 1:

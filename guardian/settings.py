@@ -155,6 +155,11 @@ def _convert(value: Any, kind: Any, where: str) -> Any:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
         what = str(error).replace("`", "")
-        for name, word in {"object": "a table", "array": "a list", "str": "text", "float": "a number"}.items():
+        for name, word in {
+            "object": "a table",
+            "array": "a list",
+            "str": "text",
+            "float": "a number",
+        }.items():
             what = re.sub(rf"\b{name}\b", word, what)
         raise Wrong(where, what[0].lower() + what[1:]) from None

@@ -42,7 +42,9 @@ def series(store: Store) -> list[tuple[str, str]]:
     found: list[tuple[str, str]] = []
     after = "SELECT name, key FROM samples WHERE name {} ORDER BY name, key LIMIT 1"
     name = key = ""
-    while row := store.query(after.format("= ? AND key > ?"), name, key) or store.query(after.format("> ?"), name):
+    while row := store.query(after.format("= ? AND key > ?"), name, key) or store.query(
+        after.format("> ?"), name
+    ):
         name, key = row[0]
         found.append((name, key))
     return found

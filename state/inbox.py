@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import msgspec
 
-from state.records import Answer, Request, new_id
+from state.records import Answer, Change, ChangeState, Request, new_id
 from state.store import Batch, StorageError, Store
 
 T = TypeVar("T")
@@ -80,7 +80,9 @@ def send(store: Store, request: Request, timeout: float = 20) -> Answer | None:
     """The daemon's answer, or None if the request stays queued for it."""
     id = new_id()
     with store.write() as batch:
-        batch.execute("INSERT INTO requests VALUES (?, ?, ?, NULL)", id, store.now(), msgspec.json.encode(request))
+        batch.execute(
+            "INSERT INTO requests VALUES (?, ?, ?, NULL)", id, store.now(), msgspec.json.encode(request)
+        )
     is_running(store.folder, wake=True)
     answered = "SELECT answer FROM requests WHERE id = ? AND answer IS NOT NULL"
     return wait(store, lambda: next(iter(store.load(Answer, answered, id)), None), timeout)
@@ -95,9 +97,22 @@ def wait(store: Store, result: Callable[[], T | None], timeout: float) -> T | No
     return found
 
 
-def unanswered(store: Store) -> list[tuple[str, Request]]:
-    rows = store.query("SELECT id, body FROM requests WHERE answer IS NULL ORDER BY at")
-    return [(id, msgspec.json.decode(body, type=Request)) for id, body in rows]
+def settled(store: Store, id: str, timeout: float) -> Change | None:
+    """The change, once it has run or is known to wait."""
+
+    def at_rest() -> Change | None:
+        change = store.change(id)
+        is_moving = change and (
+            change.state == ChangeState.ACTING or (change.state == ChangeState.QUEUED and not change.note)
+        )
+        return None if is_moving else change
+
+    return wait(store, at_rest, timeout)
+
+
+def unanswered(store: Store) -> list[tuple[str, float, Request]]:
+    rows = store.query("SELECT id, at, body FROM requests WHERE answer IS NULL ORDER BY at")
+    return [(id, at, msgspec.json.decode(body, type=Request)) for id, at, body in rows]
 
 
 def answer(batch: Batch, id: str, said: Answer) -> None:

@@ -86,13 +86,16 @@ class Ledger:
         nano, calls = self._store.query(sql, day.number, rule)[0]
         return int(nano) + (day.carried if rule is None else 0), int(calls)
 
-    def reserve(self, charge: Charge, caps: Caps) -> Reservation:
-        with self._store.write() as batch:
+    def reserve(self, charge: Charge, caps: Caps, along: Batch | None = None) -> Reservation:
+        """Raises OverBudget. `along` is committed with the reservation, or not at all."""
+        with self._store.write(along) as batch:
             day = self.today()
             self._check(day, charge, caps)
             batch.put("day", day)
             insert = "INSERT INTO charges (day, root, run, nano, until) VALUES (?, ?, ?, ?, ?) RETURNING id"
-            id = self._store.query(insert, day.number, charge.root, charge.run, charge.nano, charge.until)[0][0]
+            id = self._store.query(insert, day.number, charge.root, charge.run, charge.nano, charge.until)[0][
+                0
+            ]
             _add(batch, day, charge, 1, charge.nano, 0, 0)
         return Reservation(id, day, charge)
 

@@ -25,6 +25,9 @@ class CaseState(StrEnum):
     CLOSED = "closed"
 
 
+NEEDS_PERSON = frozenset({CaseState.PENDING, CaseState.ESCALATED, CaseState.HALTED})
+
+
 class Case(Struct, kw_only=True):
     """An incident, a goal's turn or a question."""
 
@@ -45,11 +48,13 @@ class Case(Struct, kw_only=True):
     backlog: bool = False  # all the evidence is log lines from a long absence
     due_at: float = 0  # the end of a wait, or the next reminder
     changes: list[str] = []  # the last is the current one
+    occurrence: int = 1  # of this problem, within a week
     attempts: int = 0
     runs: int = 0
     run: str = ""  # kept across a crash, so that `run_usd` holds
     rung: int = 0  # the first model to ask
-    forgiven_at: float = 0  # a person said to try again whatever failed before this
+    exhausted: bool = False  # it stopped because every allowed change had failed
+    resumed: bool = False  # a person said to go on, so its next change passes the hourly caps
 
 
 class ChangeState(StrEnum):
@@ -69,7 +74,6 @@ class ChangeState(StrEnum):
 
 LIVE = frozenset({ChangeState.QUEUED, ChangeState.PENDING, ChangeState.ACTING, ChangeState.APPLIED})
 MADE = frozenset({ChangeState.APPLIED, ChangeState.VERIFIED, ChangeState.USELESS, ChangeState.DONE})
-STRUCK = frozenset({ChangeState.USELESS, ChangeState.FAILED, ChangeState.DENIED})
 
 
 class Change(Struct, kw_only=True):
@@ -81,38 +85,46 @@ class Change(Struct, kw_only=True):
     source: Literal["rule", "sensor", "runbook", "model", "person"]
     state: ChangeState = ChangeState.QUEUED
     action: str
-    preview: dict[str, Any]
+    preview: dict[str, Any]  # the actuator's own, never shown
+    summary: str  # this and `diff` are masked
+    diff: str = ""
     reason: str = ""
     objection: str = ""  # a reviewer's; it forces an approval
     note: str = ""
     follows: str = ""  # the change that this one undoes, or clears up after
-    also_for: list[tuple[str, str]] = []  # rule and key of the other problems that share it
+    struck_for: list[tuple[str, str]] = []  # rule and key of the problems that must not try it again
+    struck_until: float = 0
     proposed: float = 0  # a date
     proposed_at: float = 0
     approved_at: float | None = None
     started_at: float | None = None
     ended_at: float | None = None
-    due_at: float = 0  # the next try, or the next reminder
+    due_at: float = 0  # the next try
     tries: int = 0
     status: str = ""  # the actuator's
     receipt: dict[str, Any] = {}
     undone: bool = False
 
     @property
-    def summary(self) -> str:
-        return str(self.preview["summary"])
-
-    @property
-    def diff(self) -> str:
-        return str(self.preview["diff"])
-
-    @property
     def targets(self) -> frozenset[str]:
         return frozenset(self.preview["targets"])
 
     @property
+    def last_try_at(self) -> float:
+        return max(self.proposed_at, self.approved_at or 0, self.ended_at or 0)
+
+    @property
+    def last_at(self) -> float:
+        return max(self.last_try_at, self.struck_until)
+
+    @property
     def stands(self) -> bool:
         return self.state in MADE and not self.undone
+
+    def is_same(self, other: "Change") -> bool:
+        if (self.action, self.preview["arguments"]) == (other.action, other.preview["arguments"]):
+            return True
+        return (self.targets, self.preview["result"]) == (other.targets, other.preview["result"])
 
 
 class Request(Struct, frozen=True):
@@ -143,6 +155,9 @@ class Runbook(Struct, kw_only=True):
     @property
     def learned(self) -> bool:
         return self.verified >= 2
+
+    def is_for(self, rule: str, key: str) -> bool:
+        return (self.rule, self.key) == (rule, key)
 
 
 class Probation(Struct):

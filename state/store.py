@@ -34,6 +34,7 @@ class Batch:
     def __init__(self, store: "Store") -> None:
         self._store = store
         self.statements: list[tuple[str, Sequence[Any]]] = []
+        self.events: list[dict[str, Any]] = []
 
     def execute(self, sql: str, *values: Any) -> None:
         self.statements.append((sql, values))
@@ -45,7 +46,7 @@ class Batch:
         if isinstance(record, Case):
             table, live, at = "cases", record.state != CaseState.CLOSED, record.opened_at
         else:
-            table, live, at = "changes", record.state in LIVE, record.ended_at or record.proposed_at
+            table, live, at = "changes", record.state in LIVE, record.last_at
         row = record.id, record.rule, record.key, live, at, msgspec.json.encode(record)
         self.execute(f"INSERT OR REPLACE INTO {table} VALUES (?, ?, ?, ?, ?, ?)", *row)
 
@@ -54,6 +55,7 @@ class Batch:
         wall = self._store.clock.wall()
         said = {name: value for name, value in {"text": text, **fields}.items() if value not in (None, "")}
         event = {"v": FORMAT, "ts": timestamp(wall), "kind": kind, **self._store.mask(said)}
+        self.events.append(event)
         row = wall, kind, event.get("incident"), msgspec.json.encode(event)
         self.execute("INSERT INTO events (wall, kind, incident, body) VALUES (?, ?, ?, ?)", *row)
 
@@ -65,10 +67,13 @@ class Store:
         self.folder, self.clock, self.mask = folder, clock, mask
         self._lock = threading.RLock()
         self._journal_behind = False
+        self.echo: Callable[[dict[str, Any]], None] = lambda event: None  # hears of each committed event
         with self._explained():
             if not (folder / FILE).exists():
                 self._create()
-            self._db = sqlite3.connect(folder / FILE, timeout=10, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(
+                folder / FILE, timeout=10, isolation_level=None, check_same_thread=False
+            )
             self._check_version()
             # Not WAL, which fails on network and Windows file systems.
             self._db.execute("PRAGMA journal_mode = PERSIST")
@@ -177,6 +182,8 @@ class Store:
             # The batch is safe by now. If the journal stays behind, the next write fails.
             with suppress(OSError, sqlite3.OperationalError):
                 self._catch_up()
+        for event in batch.events:
+            self.echo(event)
 
     def _catch_up(self) -> None:
         self._journal_behind = True

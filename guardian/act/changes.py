@@ -1,0 +1,334 @@
+"""Takes each change through the gate, makes it once, and finds out what became of it after a crash."""
+
+from collections.abc import Callable
+from typing import Any
+
+from actuators.base import Arguments, Outcome, Refused, Status
+from guardian.act import gate
+from guardian.act.drafts import preview_of, previewed, shown
+from guardian.act.probation import Probations
+from guardian.book import Book
+from guardian.cases import Step
+from guardian.jobs import Jobs
+from guardian.parts import Parts
+from state.records import CaseState, Change, ChangeState
+
+PREVIEW_LASTS = 5  # seconds; after a longer wait the preview is made again
+TRIES = 4  # after passing failures; clearing up tries for longer
+CLEAR_UP_TRIES = 20
+MADE_IT = (Status.SUCCESS, Status.EMPTY, Status.UNKNOWN)  # an unknown outcome is for the sensor to judge
+
+
+class Changes:
+    def __init__(self, parts: Parts, book: Book, jobs: Jobs, dry_run: bool) -> None:
+        self._parts, self._book, self._jobs = parts, book, jobs
+        self.dry_run = dry_run
+        self.paused: bool = book.store.get("paused", bool, False)
+        self.probations = Probations(parts, book)
+        self.last_ended_at = 0.0
+        self.lacks_evidence: Callable[[Change], bool] = lambda change: False
+        self.on_made: Callable[[Change], None] = lambda change: None
+        self._previewed_at: dict[str, float] = {}
+        self._previewing: set[str] = set()
+
+    def is_rehearsing(self, action: str) -> bool:
+        if action not in self._parts.actuators:
+            return False
+        never_acts = self._parts.config.actions[action].settings.gate == "dry-run"
+        return self.dry_run or never_acts or self.probations.left(action) > 0
+
+    def propose(self, change: Change, is_fresh: bool = True) -> None:
+        self._book.add(change)
+        if is_fresh:
+            self._previewed_at[change.id] = self._book.now
+
+    def undo(self, change: Change, why: str, source: Any = "rule") -> Change:
+        for earlier in self._book.live.values():
+            if earlier.purpose == "undo" and earlier.follows == change.id:
+                return earlier
+        undo = Change(
+            case=change.case,
+            rule=change.rule,
+            key=change.key,
+            purpose="undo",
+            source=source,
+            action=change.action,
+            preview=change.preview,
+            summary=f"undo: {change.summary}",
+            reason=why,
+            follows=change.id,
+            receipt=change.receipt,
+        )
+        self._book.add(undo)
+        return undo
+
+    def clear_up(self, fix: Change, action: str, arguments: Arguments) -> None:
+        """Queues an `on_clear`. It is stored before it is previewed, so that no crash can lose it."""
+        for other in self._book.live.values():
+            if (other.purpose, other.state, other.rule) == ("on_clear", ChangeState.QUEUED, fix.rule):
+                return
+        change = Change(
+            case=fix.case,
+            rule=fix.rule,
+            key=fix.key,
+            purpose="on_clear",
+            source="rule",
+            action=action,
+            preview={"arguments": arguments, "targets": [], "result": ""},
+            summary=self._parts.redactor.text(f"run {action} with {arguments}"),
+            reason="the problem is over",
+            follows=fix.id,
+        )
+        self._book.add(change)
+
+    def take_back_if_useless(self, change: Change) -> None:
+        self._book.move(change, Step.REJECT, "it did not help")
+        actuator = self._parts.actuators.get(change.action)
+        if actuator and actuator.undo_if_useless and change.stands and change.status != Status.UNKNOWN:
+            self.undo(change, "it did not help")
+
+    def lapse(self, change: Change, why: str) -> None:
+        self._book.move(change, Step.LAPSE, why)
+        self._book.record("lapsed", f"{change.summary} will not run: {why}", change=change, reason=why)
+
+    def recover(self) -> None:
+        """Looks at what was under way when the last daemon ended. Nothing is blindly repeated."""
+        for change in list(self._book.live.values()):
+            if change.state == ChangeState.ACTING:
+                self._run(change, self._inspect)
+            elif change.state == ChangeState.PENDING and change.action in self._parts.actuators:
+                self._preview_again(change)
+        self.end_temporary()
+
+    def end_temporary(self) -> None:
+        """Even when paused: no process may stay throttled with nobody there to restore it."""
+        open_changes = [
+            change for case in self._book.cases.values() for change in self._book.changes_of(case)
+        ]
+        for change in [*self._book.recent.values(), *open_changes]:
+            self._end_if_temporary(change)
+
+    def _end_if_temporary(self, change: Change) -> None:
+        actuator = self._parts.actuators.get(change.action)
+        if actuator and actuator.temporary and change.stands and change.purpose != "undo":
+            self._start(self.undo(change, "it ends when Guardian stops"))
+
+    def advance(self) -> None:
+        for change in list(self._book.live.values()):
+            if change.state in (ChangeState.QUEUED, ChangeState.PENDING):
+                if change.action not in self._parts.actuators:
+                    self.lapse(change, f"the action {change.action} is no longer in the config")
+                elif change.state == ChangeState.QUEUED and change.id not in self._previewing:
+                    self._admit(change)
+        if len(self._previewed_at) > len(self._book.live):
+            self._previewed_at = {id: at for id, at in self._previewed_at.items() if id in self._book.live}
+
+    def _admit(self, change: Change) -> None:
+        book, settings = self._book, self._parts.config.actions[change.action].settings
+        if change.purpose in ("fix", "work"):
+            verdict = gate.admit(change, settings, self.is_rehearsing(change.action))
+        else:  # approved along with the change that it follows
+            followed = book.change(change.follows)
+            is_other = followed is None or followed.action != change.action
+            is_dry = is_other and not self.dry_run and self.is_rehearsing(change.action)
+            verdict = gate.Pass.DRY_RUN if is_dry else gate.Pass.GO
+        if verdict == gate.Pass.DRY_RUN:
+            book.move(change, Step.REHEARSE)
+            book.record("dry_run", f"dry run: would {change.summary}", change=change, **shown(change))
+        elif verdict == gate.Pass.CONFIRM:
+            book.move(change, Step.ASK, change.objection)
+            case = book.cases.get(change.case)
+            text = f"waiting for approval to {change.summary}: guardian approve {change.id}"
+            more: dict[str, Any] = {"objection": change.objection, "evidence": case and case.evidence}
+            book.record("pending", text, change=change, **shown(change), **more)
+        elif (why := self._must_wait(change)) is not None:
+            self._defer(change, why)
+        elif change.purpose == "undo":
+            self._start(change)
+        elif not self._is_blocked(change):
+            if self._previewed_at.get(change.id, 0) > book.now - PREVIEW_LASTS:
+                self._start(change)
+            else:
+                self._preview_again(change)
+
+    def _must_wait(self, change: Change) -> str | None:
+        """Why; an empty reason is a wait too short to mention."""
+        book = self._book
+        if self.paused or self.dry_run:
+            return "Guardian is paused" if self.paused else "Guardian was started with --dry-run"
+        if problem := self._parts.actuators[change.action].unavailable():
+            return problem
+        for other in book.live.values():
+            if other.state == ChangeState.ACTING and other.targets & change.targets:
+                return ""
+        if book.now < change.due_at:
+            return ""
+        if change.purpose == "undo":
+            return None
+        if change.purpose == "on_clear":
+            fixes = (each for case in book.cases.values() for each in book.changes_of(case))
+            if any(each.targets & change.targets and (each.stands or each.id in book.live) for each in fixes):
+                return "an open incident still needs it as it is"
+            return None
+        if self.lacks_evidence(change):
+            return "there is no fresh evidence of the problem"
+        settings = self._parts.config.actions[change.action].settings
+        if book.now < gate.cooldown_ends(settings, self._earlier(change)):
+            return f"the cooldown of {change.action}"
+        return None
+
+    def _earlier(self, change: Change) -> list[Change]:
+        return gate.on_same_target(change, list(self._book.recent.values()))
+
+    def _defer(self, change: Change, why: str) -> None:
+        if why and why != change.note:
+            change.note = why
+            self._book.save(change)
+            self._book.record("deferred", f"{change.summary} waits: {why}", change=change)
+
+    def _is_blocked(self, change: Change) -> bool:
+        book, config = self._book, self._parts.config
+        if change.purpose == "on_clear":
+            return False
+        settings = config.actions[change.action].settings
+        block = gate.block(change, settings, self._earlier(change), config.file.limits.flaps, book.now)
+        if block is None or any(case.resumed for case in book.sharing(change) if case.kind == "incident"):
+            return False
+        book.move(change, Step.REFUSE, block.text)
+        book.record("refused", f"will not {change.summary}: {block.text}", change=change, reason=block.text)
+        rivals = [each for each in book.cases.values() if each.rule == block.rival]
+        for stopped in [*book.sharing(change), *rivals]:
+            if stopped.kind == "incident" and stopped.state in _HALTABLE:
+                current = book.current(stopped)
+                if current and current.state in (ChangeState.QUEUED, ChangeState.PENDING):
+                    self.lapse(current, block.text)
+                book.halt(stopped, block.reason, block.text)
+        return True
+
+    def _preview_again(self, change: Change) -> None:
+        def preview() -> dict[str, Any] | str:
+            try:
+                return previewed(self._parts, change.action, change.preview["arguments"])
+            except Refused as refusal:
+                return str(refusal)
+
+        def compare(fresh: dict[str, Any] | str) -> None:
+            self._previewing.discard(change.id)
+            if change.state not in (ChangeState.QUEUED, ChangeState.PENDING) or self.last_ended_at > began:
+                return
+            was_shown = change.approved_at is not None or change.state == ChangeState.PENDING
+            if isinstance(fresh, str):
+                self.lapse(change, f"it no longer applies: {fresh}")
+            elif fresh["preview"] != change.preview and was_shown:
+                self.lapse(change, "its target has changed since the preview")
+            else:
+                change.preview, change.summary, change.diff = (
+                    fresh["preview"],
+                    fresh["summary"],
+                    fresh["diff"],
+                )
+                self._previewed_at[change.id] = self._book.now
+
+        began = self._book.now
+        self._previewing.add(change.id)
+        self._jobs.run("preview", preview, compare, str)
+
+    def approve(self, change: Change, at: float) -> None:
+        change.approved_at = at
+        self._previewed_at.pop(change.id, None)
+        self._book.move(change, Step.QUEUE)
+        self._book.record("approved", f"approved: {change.summary}", change=change, **shown(change))
+
+    def _start(self, change: Change) -> None:
+        book, stalls = self._book, self._book.stalls
+        if change.state != ChangeState.QUEUED:
+            return
+        change.started_at, change.tries = book.now, change.tries + 1
+        book.move(change, Step.START)
+        for case in book.sharing(change):
+            case.resumed = False
+        if change.purpose == "undo":
+            book.record("undoing", f"{change.summary}, because {change.reason}", change=change)
+        else:
+            book.record("acting", change.summary, change=change, purpose=change.purpose, **shown(change))
+
+        def go() -> None:
+            if book.stalls == stalls:
+                self._run(change, self._apply)
+            else:  # the decision is old by now, so it goes through the gate again
+                self._finish(
+                    change, Outcome(Status.PASSING, "not started, as the state could not be written")
+                )
+
+        book.once_committed(go)
+
+    def _run(self, change: Change, work: Callable[[Change], Outcome]) -> None:
+        def finish(outcome: Outcome) -> None:
+            self._finish(change, outcome)
+            if work == self._inspect:
+                self._end_if_temporary(change)
+
+        self._jobs.run("act", lambda: work(change), finish, lambda error: Outcome(Status.UNKNOWN, error))
+
+    def _apply(self, change: Change) -> Outcome:
+        actuator = self._parts.actuators[change.action]
+        if change.purpose == "undo":
+            return actuator.undo(preview_of(change), change.receipt, _why(change))
+        return actuator.apply(preview_of(change), _why(change))
+
+    def _inspect(self, change: Change) -> Outcome:
+        if (actuator := self._parts.actuators.get(change.action)) is None:
+            return Outcome(
+                Status.UNKNOWN, "Guardian stopped while it ran, and the action is gone from the config"
+            )
+        if change.purpose == "undo":
+            return actuator.inspect_undo(preview_of(change), change.receipt, _why(change))
+        return actuator.inspect(preview_of(change), _why(change))
+
+    def _finish(self, change: Change, outcome: Outcome) -> None:
+        book = self._book
+        change.status, change.ended_at = outcome.status, book.now
+        self.last_ended_at = book.now
+        self._previewed_at.pop(change.id, None)
+        is_clearing_up = change.purpose in ("on_clear", "undo")
+        if outcome.status in MADE_IT:
+            change.receipt = outcome.receipt
+            book.move(change, Step.APPLY, outcome.text)
+        elif outcome.status == Status.PASSING and change.tries < (
+            CLEAR_UP_TRIES if is_clearing_up else TRIES
+        ):
+            change.due_at = book.now + min(2 ** (change.tries - 1), 300)
+            book.move(change, Step.RETRY, outcome.text)
+        else:
+            book.move(change, Step.FAIL, outcome.text)
+        worked = outcome.status in (Status.SUCCESS, Status.EMPTY)
+        result: dict[str, Any] = {
+            "status": outcome.status,
+            "ok": worked,
+            "retry": change.state == ChangeState.QUEUED or None,
+        }
+        if change.purpose != "undo":
+            text = outcome.text if worked else f"{change.summary}: {outcome.text}"
+            book.record("acted", text, change=change, purpose=change.purpose, **result)
+        elif worked and (original := book.change(change.follows)):
+            original.undone = True
+            book.save(original)
+            book.record("undone", f"took back: {original.summary}", change=original, why=change.reason)
+        else:
+            book.record("undo_failed", f"{change.summary}: {outcome.text}", change=change, **result)
+        if is_clearing_up and change.state == ChangeState.APPLIED:
+            book.move(change, Step.SETTLE, outcome.text)
+        if change.stands:
+            self.on_made(change)
+        for other in book.live.values():
+            if other is not change and other.targets & change.targets:
+                self._previewed_at.pop(other.id, None)
+                if other.state == ChangeState.PENDING and other.id not in self._previewing:
+                    self._preview_again(other)
+
+
+_HALTABLE = (CaseState.OPEN, CaseState.THINKING, CaseState.PENDING, CaseState.CHANGING, CaseState.VERIFYING)
+
+
+def _why(change: Change) -> str:
+    return f"{change.reason.rstrip('.')}. See `guardian explain {change.id}` ({change.rule})."

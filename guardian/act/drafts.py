@@ -1,0 +1,49 @@
+"""Turns an action's arguments into a change that the gate can judge. Blocks, and changes nothing."""
+
+from typing import Any
+
+import msgspec
+
+from actuators.base import Arguments, Preview
+from guardian.parts import Parts
+from state.records import Case, Change
+
+
+def draft(parts: Parts, case: Case, action: str, arguments: Arguments, reason: str, **fields: Any) -> Change:
+    """Raises Refused."""
+    return Change(
+        case=case.id,
+        rule=case.rule,
+        key=case.key,
+        action=action,
+        reason=parts.redactor.text(reason)[:1000],
+        **previewed(parts, action, arguments),
+        **fields,
+    )
+
+
+def previewed(parts: Parts, action: str, arguments: Arguments) -> dict[str, Any]:
+    """The fields of a change that come from its preview."""
+    preview = parts.actuators[action].preview(arguments)
+    return {
+        # Through JSON, so that it equals what is read back after a restart.
+        "preview": msgspec.json.decode(msgspec.json.encode(preview)),
+        "summary": parts.redactor.text(preview.summary),
+        "diff": parts.redactor.text(preview.diff),
+    }
+
+
+def preview_of(change: Change) -> Preview:
+    return msgspec.convert(change.preview, Preview)
+
+
+def shown(change: Change) -> dict[str, Any]:
+    """The journal fields that say exactly what a change is."""
+    preview = {"summary": change.summary, "targets": sorted(change.targets)}
+    preview |= {"diff": change.diff} if change.diff else {}
+    return {
+        "preview": preview,
+        "arguments": change.preview["arguments"],
+        "why": change.reason,
+        "source": change.source,
+    }

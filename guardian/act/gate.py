@@ -1,0 +1,70 @@
+"""Whether a change may be made, and when. Pure: everything is passed in."""
+
+from enum import Enum, auto
+
+from msgspec import Struct
+
+from actuators.base import ActionSettings
+from state.history import HOUR
+from state.records import MADE, Change, ChangeState
+
+
+class Pass(Enum):
+    DRY_RUN = auto()
+    CONFIRM = auto()
+    GO = auto()
+
+
+class Block(Struct, frozen=True):
+    reason: str  # as in a `halted` record
+    text: str
+    rival: str = ""  # the rule that this one fights with
+
+
+def admit(change: Change, settings: ActionSettings, rehearsing: bool) -> Pass:
+    if rehearsing or settings.gate == "dry-run":
+        return Pass.DRY_RUN
+    if change.approved_at is None and (settings.gate == "confirm" or change.objection):
+        return Pass.CONFIRM
+    return Pass.GO
+
+
+def on_same_target(change: Change, others: list[Change]) -> list[Change]:
+    """Those that were made, or tried, oldest first. Clearing up and undoing count against nothing."""
+    tried = MADE | {ChangeState.ACTING, ChangeState.FAILED}
+    found = [each for each in others if each.state in tried and each.purpose in ("fix", "work")]
+    return sorted(
+        (each for each in found if each.targets & change.targets), key=lambda each: each.started_at or 0
+    )
+
+
+def cooldown_ends(settings: ActionSettings, earlier: list[Change]) -> float:
+    return (earlier[-1].started_at or 0) + settings.cooldown.total_seconds() if earlier else 0
+
+
+def block(
+    change: Change, settings: ActionSettings, earlier: list[Change], flaps: int, now: float
+) -> Block | None:
+    lately = [each for each in earlier if (each.started_at or 0) > now - HOUR]
+    if settings.max_per_hour is not None and len(lately) >= settings.max_per_hour:
+        return Block("attempts", f"{change.action} has reached its cap of {settings.max_per_hour} an hour")
+    if change.purpose != "fix":
+        return None
+    if rival := _rival(change, lately):
+        return Block("loop", f"{change.rule} and {rival} are fighting over {min(change.targets)}", rival)
+    again = [each for each in lately if (each.rule, each.key) == (change.rule, change.key)]
+    if len(again) >= max(flaps, settings.max_per_hour or 0):
+        return Block("loop", f"{change.rule} is flapping: it was fixed {len(again)} times within an hour")
+    return None
+
+
+def _rival(change: Change, lately: list[Change]) -> str:
+    """The other rule, if this change would restore what this rule did and that one took away."""
+    if (
+        not lately
+        or lately[-1].rule == change.rule
+        or lately[-1].preview["result"] == change.preview["result"]
+    ):
+        return ""
+    mine = (each.preview["result"] for each in lately if each.rule == change.rule)
+    return lately[-1].rule if change.preview["result"] in mine else ""

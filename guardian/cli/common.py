@@ -1,0 +1,86 @@
+"""What the commands share: the state they read, and how they print."""
+
+import argparse
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from guardian import locate
+from guardian.terminal_text import plain
+from guardian.views import wall_of
+from state.clock import Clock
+from state.ledger import NANO, dollars
+from state.store import Store
+
+_COLOURS = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
+
+
+class Failed(Exception):
+    """The command could not do its work: exit status 1."""
+
+
+def open_store(args: argparse.Namespace) -> Store:
+    path = locate.find_config(args.config)
+    return Store(locate.state_dir(path, locate.read_toml(path) if path else {}), Clock())
+
+
+def json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def count(text: str) -> int:
+    if not text.isdigit() or not 0 < int(text) < 10**9:
+        raise argparse.ArgumentTypeError("expected a whole number above 0")
+    return int(text)
+
+
+def emit(args: argparse.Namespace, view: Any, render: Callable[[Any], Iterable[str]]) -> None:
+    print(json.dumps(view, indent=2) if args.json else "\n".join(render(view)))
+
+
+def paint(text: Any, colour: str = "") -> str:
+    """Every text that reaches the terminal goes through here, which makes control characters harmless."""
+    safe = plain(str(text))
+    if colour and sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+        return f"\x1b[{_COLOURS[colour]}m{safe}\x1b[0m"
+    return safe
+
+
+def one_line(text: str, most: int = 160) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def indented(text: str, colour: str = "", by: int = 4) -> list[str]:
+    return [" " * by + paint(line, colour) for line in text.splitlines()]
+
+
+def diff_lines(diff: str, by: int = 4) -> list[str]:
+    colours = {"+": "green", "-": "red", "@": "cyan"}
+    return [" " * by + paint(line, colours.get(line[:1], "")) for line in diff.splitlines()]
+
+
+def table(rows: Sequence[Sequence[Any]], by: int = 2) -> list[str]:
+    cells = [[paint(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [(" " * by + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells]
+
+
+def money(usd: float) -> str:
+    return dollars(round(usd * NANO))
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def local_time(stamp: str, form: str = "%b %d %H:%M:%S") -> str:
+    return time.strftime(form, time.localtime(wall_of({"ts": stamp})))
+
+
+def span(seconds: float) -> str:
+    unit, size = ("h", 3600) if seconds >= 3600 else ("m", 60) if seconds >= 60 else ("s", 1)
+    return f"{seconds / size:.0f}{unit}"

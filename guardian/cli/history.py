@@ -1,0 +1,181 @@
+"""The commands that look back: `journal`, `explain`, `budget` and `report`."""
+
+import argparse
+import json
+import time
+from collections.abc import Iterator
+
+from guardian import views
+from guardian.cli.common import (
+    count,
+    diff_lines,
+    emit,
+    indented,
+    json_option,
+    local_time,
+    money,
+    one_line,
+    open_store,
+    paint,
+    plural,
+    span,
+    table,
+)
+from guardian.locate import ConfigError
+from guardian.views import View
+
+_GOOD = {"verified", "closed", "learned", "sensor_up", "broker_up", "model_up", "storage_up"}
+
+
+def journal_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON Lines")
+    parser.add_argument(
+        "-n", "--last", type=count, metavar="N", help="default: 50, or all with --json or --since"
+    )
+    parser.add_argument("-f", "--follow", action="store_true", help="go on printing new events")
+    parser.add_argument(
+        "--kind", action="append", default=[], help="such as opened, thought or acted; repeatable"
+    )
+    parser.add_argument("--rule", default="")
+    parser.add_argument("--incident", default="", metavar="ID")
+    parser.add_argument("--grep", default="", metavar="TEXT")
+    parser.add_argument("--since", metavar="DURATION", help="such as 2h or 7d")
+
+
+def journal(args: argparse.Namespace) -> None:
+    store, since = open_store(args), None
+    if args.since:
+        from guardian.settings import Wrong, duration
+
+        try:
+            since = time.time() - duration(args.since, "--since").total_seconds()
+        except Wrong as error:
+            raise ConfigError(str(error)) from None
+    filters = {
+        "kinds": [kind.lower() for given in args.kind for kind in given.split(",")],
+        "incident": args.incident and views.find(store, args.incident).id,
+        "rule": args.rule,
+        "contains": args.grep,
+        "since": since,
+    }
+    last, after = args.last or (-1 if args.json or args.since else 50), 0
+    while True:
+        newest = store.query("SELECT coalesce(max(seq), 0) FROM events")[0][0]
+        for event in views.events(store, **filters, after=after, last=last):
+            print(json.dumps(event) if args.json else event_line(event), flush=args.follow)
+            newest = max(newest, event["seq"])
+        if not args.follow:
+            return
+        last, after = -1, newest
+        time.sleep(0.3)
+
+
+def event_line(event: View, most: int = 240, where: bool = True) -> str:
+    kind, text = event["kind"], event.get("text", "")
+    if kind == "thought":
+        calls = ", ".join(
+            f"{call['name']}({json.dumps(call['arguments'])[1:-1]})" for call in event["tool_calls"]
+        )
+        said = [one_line(text, most)] * (text != "(no words)") + [f"-> {one_line(calls, most)}"] * bool(calls)
+        text = " ".join([*said, f"[{event['model']}, {money(event['cost_usd'])}]"])
+    else:
+        text = one_line(text, most)
+    colour = "yellow" if kind in views.TROUBLE_KINDS else "green" if kind in _GOOD else ""
+    about = f"{event['rule']} {event.get('incident', '')}  " if where and "rule" in event else ""
+    who = f"{event['role']}: " if "role" in event and kind in ("thought", "observed", "refused") else ""
+    columns = paint(local_time(event["ts"]), "dim"), paint(kind.ljust(9), colour), paint(about, "cyan")
+    return "  ".join(columns) + paint(who + text)
+
+
+def explain_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="of an incident or a change, or the start of it")
+    json_option(parser)
+
+
+def explain(args: argparse.Namespace) -> None:
+    emit(args, views.story(open_store(args), args.id), _story)
+
+
+def _story(story: View) -> Iterator[str]:
+    yield paint(f"{story['rule']}: {story['title']}", "bold")
+    cost = f"{plural(story['calls'], 'model call')}, {money(story['cost_usd'])}"
+    yield paint(f"{story['kind']} {story['id']}, {story['state']}; {cost}")
+    if story["evidence"]:
+        yield from [
+            "",
+            paint(f"Evidence ({story['count']:,} lines matched)" if story["count"] else "Evidence", "bold"),
+        ]
+        yield from indented("\n".join(story["evidence"]), by=2)
+    yield from ["", paint("What happened", "bold")]
+    yield from (f"  {event_line(event, 1000, where=False)}" for event in story["events"])
+    if workers := [run for run in story["runs"] if run["parent"]]:
+        yield from ["", paint("Who was asked what", "bold")]
+        for parent in dict.fromkeys(run["parent"] for run in workers):
+            for run in (each for each in story["runs"] if parent in (each["id"], each["parent"])):
+                by = 4 if run["parent"] else 2
+                yield from indented(
+                    f"{run['role'] or 'manager'}: {plural(run['calls'], 'call')}, {money(run['cost_usd'])}",
+                    "cyan",
+                    by,
+                )
+                for word, part in ("asked", "task"), ("found", "report"):
+                    yield from indented(run[part] and f"{word}: {one_line(run[part], 400)}", by=by + 2)
+    for change in story["changes"]:
+        state = "undone" if change["undone"] else change["state"]
+        yield from ["", paint(f"Change {change['id']} ({state}): {change['summary']}", "bold")]
+        yield from indented(f"from the {change['source']}, because {one_line(change['reason'], 600)}", by=2)
+        yield from diff_lines(change["diff"], 2)
+
+
+def budget_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--days", type=count, default=14, metavar="N", help="how far back; default: 14")
+    json_option(parser)
+
+
+def budget(args: argparse.Namespace) -> None:
+    emit(args, views.budget(open_store(args), args.days), _budget)
+
+
+def _budget(view: View) -> Iterator[str]:
+    def row(name: str, amounts: View) -> list[str]:
+        return [
+            name,
+            money(amounts["usd"]),
+            *(f"{amounts[key]:,}" for key in ("calls", "tokens_in", "tokens_out")),
+        ]
+
+    usd = f" of {money(view['daily_usd'])}" if "daily_usd" in view else ""
+    calls = f" of {view['daily_calls']}" if "daily_calls" in view else ""
+    today = f"Today: {money(view['spent_today_usd'])}{usd}, {view['calls_today']}{calls} model calls."
+    yield paint(today, "bold") + f" Ever: {money(view['total_usd'])}."
+    rows = [["", "spent", "calls", "tokens in", "tokens out"]]
+    for day in (each for each in view["days"] if each["calls"]):
+        rows.append(row(day["date"], day))
+        for part in ("rule", "model"):
+            rows += [row(f"  {part} {name}", amounts) for name, amounts in day[f"by_{part}"].items()]
+    yield from ["", *table(rows, 0)] if rows[1:] else []
+
+
+report_options = json_option
+
+
+def report(args: argparse.Namespace) -> None:
+    emit(args, views.report(open_store(args)), _report)
+
+
+def _report(view: View) -> Iterator[str]:
+    for action, left in view["probation_seconds_left"].items():
+        yield paint(
+            f"{action} is a dry run for {span(left)} more; `guardian arm {action}` ends that now", "yellow"
+        )
+    yield paint(
+        "Guardian would have:" if view["would_have"] else "No dry run has wanted to change anything.", "bold"
+    )
+    for each in view["would_have"]:
+        yield paint(f"  {each['summary']}") + paint(
+            f"  {plural(each['times'], 'time')}, last on {local_time(each['last'])}", "dim"
+        )
+        yield from indented(
+            f"{each['rule']}: {one_line(each['why'], 300)} (guardian explain {each['incident']})"
+        )
+        yield from diff_lines(each["diff"])

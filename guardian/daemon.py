@@ -1,0 +1,150 @@
+"""Starts the parts, the scheduler and the loop, and stops them in order."""
+
+import resource
+import signal
+import time
+from contextlib import ExitStack
+from datetime import UTC
+from pathlib import Path
+
+from apscheduler.executors.debug import DebugExecutor
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from guardian import logs, services
+from guardian.config import Config
+from guardian.load import load
+from guardian.locate import ConfigError
+from guardian.loop import Loop
+from guardian.parts import Parts
+from state.clock import Clock
+from state.inbox import Post
+from state.records import ChangeState
+from state.store import StorageError, Store
+
+START_WITHIN = 5  # seconds for the broker and the first polls, after which the rest goes on without them
+STOP_WITHIN = 8  # seconds for a change under way, after which the next start looks at it
+
+
+class Daemon:
+    """Call `step` until it is time to `close`."""
+
+    def __init__(self, config: Config, clock: Clock, dry_run: bool = False) -> None:
+        self._period = config.file.tick.total_seconds()
+        with ExitStack() as stack:
+            Store(config.state_dir, clock).close()  # makes the folder
+            post = Post(config.state_dir)
+            stack.callback(post.close)
+            self.parts = parts = Parts(config, clock, services.will(config))
+            stack.callback(parts.close)
+            parts.store.check_integrity()
+            parts.store.echo = logs.echo
+            self.loop = loop = Loop(parts, dry_run)
+            post.on_wake = loop.check_mail
+            for service in services.start(loop):
+                stack.callback(service.close)
+            if parts.broker:
+                stack.callback(parts.broker.stop)
+            for sensor in parts.sensors.values():
+                sensor.open()
+                stack.callback(sensor.close)
+            if parts.broker:
+                parts.broker.start()
+                parts.broker.wait_ready(START_WITHIN)
+            loop.start()
+            stack.callback(self._finish_changes)
+            self._announce()
+            # The job only posts to the loop's queue, so it runs on the scheduler's own thread.
+            self._scheduler = BackgroundScheduler(executors={"default": DebugExecutor()}, timezone=UTC)
+            self._job = self._scheduler.add_job(
+                loop.tick, "interval", seconds=self._period, misfire_grace_time=None
+            )
+            self._scheduler.start()
+            stack.callback(self._scheduler.shutdown, wait=False)
+            self._stack = stack.pop_all()
+
+    def _announce(self) -> None:
+        loop, config = self.loop, self.parts.config
+        logs_read = [
+            feed
+            for feed in loop.sensing.feeds.values()
+            if feed.sensor.reads_lines or feed.sensor.finds_faults
+        ]
+        deadline = time.monotonic() + START_WITHIN
+        while any(feed.reported_at is None for feed in logs_read) and time.monotonic() < deadline:
+            loop.step(0.05)
+        text = (
+            f"watching {', '.join(list(config.sensors)[:10]) or 'nothing'} with {len(config.file.rule)} rules"
+        )
+        if loop.changes.dry_run:
+            text += "; this is a dry run"
+        elif left := loop.changes.probations.all_left():
+            hours = max(left.values()) / 3600
+            text += f"; {', '.join(left)}: a dry run for {hours:.3g} more hours, or until `guardian arm`"
+        loop.book.record("started", text, config=str(config.path or ""), state_dir=str(config.state_dir))
+        loop.step(0)
+
+    def step(self) -> None:
+        self.loop.step(2 * self._period)
+        if self.parts.store.now() - self.loop.ticked_at > 1.9 * self._period:
+            # The scheduler goes by the date, and stands still after the date has stepped back.
+            self._job.reschedule("interval", seconds=self._period)
+            self.loop.tick()
+
+    def _finish_changes(self) -> None:
+        loop, deadline = self.loop, time.monotonic() + STOP_WITHIN
+        loop.wind_down()
+        while any(change.state == ChangeState.ACTING for change in loop.book.live.values()):
+            if time.monotonic() > deadline or loop.book.stall:
+                break
+            loop.step(0.1)
+        loop.close()
+
+    def close(self) -> None:
+        self._stack.close()
+
+
+def serve(path: Path | None, dry_run: bool) -> None:
+    """Runs until SIGTERM or Ctrl-C. SIGHUP loads the config again."""
+    logs.configure()
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # each followed log stays open
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
+    signals: list[int] = []
+    daemon: Daemon | None = None
+
+    def note(number: int, _frame: object) -> None:
+        signals.append(number)
+        if daemon:
+            daemon.loop.jobs.nudge()
+
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, note)
+    daemon = Daemon(load(path), Clock(), dry_run)
+    try:
+        while True:
+            while not signals:
+                daemon.step()
+            if signals.pop(0) != signal.SIGHUP:
+                return
+            daemon = _reloaded(daemon, path, dry_run)
+    finally:
+        daemon.close()
+
+
+def _reloaded(daemon: Daemon, path: Path | None, dry_run: bool) -> Daemon:
+    old = daemon.parts.config
+    try:
+        config = load(path)
+        if config.state_dir != old.state_dir:
+            raise ConfigError(f"{path}: state_dir: cannot change while Guardian runs")
+        Parts(config, Clock()).close()
+    except (ConfigError, StorageError) as error:
+        daemon.loop.book.record("reload_failed", f"the old config goes on: {error}")
+        return daemon
+    daemon.close()
+    try:
+        daemon = Daemon(config, Clock(), dry_run)
+        daemon.loop.book.record("reloaded", "the config was loaded again")
+    except (ConfigError, OSError) as error:  # such as a port that is taken
+        daemon = Daemon(old, Clock(), dry_run)
+        daemon.loop.book.record("reload_failed", f"the old config goes on: {error}")
+    return daemon

@@ -1,0 +1,1 @@
+"""Standing work that no sensor triggers."""

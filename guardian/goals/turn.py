@@ -1,0 +1,149 @@
+"""One turn of a goal, on a thinking thread: what there is to look at, and the runs that look at it."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+
+from actuators import process
+from actuators.base import Arguments, Outcome, Refused
+from guardian.config import Goal
+from guardian.parts import Parts
+from guardian.think import briefs, prompts
+from guardian.think.briefs import Brief
+from guardian.think.models import Models
+from guardian.think.proposals import ESCALATE, Proposals
+from guardian.think.readers import Evidence, Files, reader
+from guardian.think.tools import Ending, Tool, cut, schema
+from guardian.think.transcript import room
+from state.records import ChangeState
+
+PIECE_CHARS = 1500
+CHECK_SECONDS = 120
+MOST_LOOKS = 40
+
+
+class Seen(msgspec.Struct):
+    """What a goal has looked at and found in order."""
+
+    pieces: set[str] = set()
+    looks: dict[str, str] = {}  # a tool call, and the hash of what it gave
+    rest: str = ""  # the hash of all else in the prompt, after a turn that found nothing to do
+
+
+@dataclass(frozen=True)
+class Piece:
+    title: str
+    text: str
+    hash: str
+
+
+def _hash(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def run_check(parts: Parts, argv: tuple[str, ...]) -> Outcome:
+    outcome = process.run(argv, parts.config.folder, CHECK_SECONDS)
+    return Outcome(outcome.status, parts.redactor.text(outcome.text))
+
+
+class Turn:
+    def __init__(self, parts: Parts, goal: Goal, seen: Seen, complaint: str) -> None:
+        """`complaint` is what the goal's check said."""
+        self._parts, self._goal = parts, goal
+        self._files, evidence = Files(parts, goal.actions), Evidence(parts)
+        self._readers = {tool.name: tool for tool in (*self._files.tools(), *evidence.tools())}
+        self._situation = f"Goal: {goal.text}" + prompts.section(
+            "The check says", cut(complaint, 800).splitlines()
+        )
+        if not self._files.trees:
+            self._situation += briefs.readings_section("Readings", evidence.readings())
+        pieces = list(self._pieces())
+        self.seen = Seen(seen.pieces & {piece.hash for piece in pieces}, seen.looks, seen.rest)
+        self.unseen = [piece for piece in pieces if piece.hash not in seen.pieces]
+        self.rehearsed = self.is_unfinished = False
+
+    def _pieces(self) -> Iterator[Piece]:
+        for name, text in self._files.texts():
+            text = self._parts.redactor.text(text)
+            start = 0
+            while start < len(text):
+                end = start + PIECE_CHARS
+                if end < len(text):  # at a paragraph if it can, so that an edit moves no later piece
+                    breaks = (text.rfind(gap, start + PIECE_CHARS // 2, end) for gap in ("\n\n", "\n", " "))
+                    end = next((at + 1 for at in breaks if at > 0), end)
+                whole = start == 0 and end >= len(text)
+                piece = text[start:end]
+                yield Piece(
+                    f"{'The file' if whole else 'Part of the file'} {name}",
+                    piece,
+                    _hash(f"{self._goal.text}\0{name}\0{piece}"),
+                )
+                start = end
+
+    def is_needed(self) -> bool:
+        if self.unseen or self.seen.rest != _hash(self._situation):
+            return True
+        return any(self._look(*json.loads(call)) != gave for call, gave in self.seen.looks.items())
+
+    def _look(self, name: str, arguments: Arguments) -> str:
+        with suppress(Refused, KeyError):
+            return _hash(self._readers[name].use(None, arguments).text)  # type: ignore[arg-type]
+        return ""
+
+    def _remembering(self, tool: Tool) -> Tool:
+        def use(run: Any, arguments: Arguments) -> Outcome:
+            outcome = tool.use(run, arguments)
+            if len(self.seen.looks) < MOST_LOOKS:
+                self.seen.looks[json.dumps([tool.name, arguments], sort_keys=True)] = _hash(outcome.text)
+            return outcome
+
+        return replace(tool, use=use)
+
+    def take(self, models: Models, brief: Brief) -> Ending:
+        """Runs on one batch of the unseen files after another, for as long as the turn's limits allow."""
+        goal, allowance = self._goal, briefs.allow(models, brief)
+        proposals = Proposals(self._parts, brief.case, goal.actions, self._situation, brief.struck)
+        tools = [*proposals.tools(), ESCALATE, *map(self._remembering, self._readers.values())]
+        if isinstance(argv := goal.check, tuple):
+            tools.append(
+                reader("run_check", "Run the goal's check.", schema(), lambda _: run_check(self._parts, argv))
+            )
+        context = min(endpoint.model.context for endpoint in models.ladder(goal.model))
+        chars = min(room(context, self._parts.config.file.limits.reply_tokens) * 2 // 5, 24_000)
+        self.seen.looks, self.seen.rest, finished = {}, "", 0
+        while True:
+            batch = self._batch(chars)
+            prompt = self._situation + "".join(prompts.section(piece.title, [piece.text]) for piece in batch)
+            prompt += prompts.tried(proposals.struck)
+            ending = briefs.start(models, brief, proposals, prompts.GOAL, prompt, tools, allowance)
+            if ending.how != "answered":
+                break
+            self.seen.pieces |= {piece.hash for piece in batch}
+            del self.unseen[: len(batch)]
+            finished += 1
+            if not self.unseen or allowance.used >= allowance.steps:
+                break
+        states = {change.state for change in proposals.sent}
+        self.rehearsed = ChangeState.DRY_RUN in states
+        is_waiting = bool(states & {ChangeState.PENDING, ChangeState.QUEUED, ChangeState.DRY_RUN})
+        self.is_unfinished = is_waiting or bool(self.unseen) or ending.how != "answered"
+        made = [change for change in proposals.sent if change.stands]
+        if ending.how == "answered" and not made:
+            self.seen.rest = _hash(self._situation)
+        has_worked = finished or any(change.diff for change in (proposals.sent if is_waiting else made))
+        if ending.how == "halted" and ending.reason in ("steps", "time", "budget") and has_worked:
+            return Ending("answered", f"{ending.text}; the next turn goes on")
+        return ending
+
+    def _batch(self, chars: int) -> list[Piece]:
+        batch: list[Piece] = []
+        for piece in self.unseen:
+            if (chars := chars - len(piece.text) - len(piece.title)) < 0 and batch:
+                break
+            batch.append(piece)
+        return batch

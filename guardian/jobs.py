@@ -1,0 +1,50 @@
+"""Blocking work runs in bounded threads. What comes of it goes back to the one thread that decides."""
+
+import queue
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import structlog
+
+T = TypeVar("T")
+THREADS = {"think": 3}  # for each lane; others get DEFAULT_THREADS
+DEFAULT_THREADS = 16
+
+
+class Jobs:
+    """Each kind of work has its own lane, so that slow probes or a slow model hold up nothing else."""
+
+    def __init__(self) -> None:
+        self.inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self.running = 0
+        self._lanes: dict[str, ThreadPoolExecutor] = {}
+
+    def nudge(self) -> None:
+        self.inbox.put(lambda: None)
+
+    def run(
+        self, lane: str, work: Callable[[], T], then: Callable[[T], None], failed: Callable[[str], T]
+    ) -> None:
+        """`failed` makes a result out of an exception that nobody expected."""
+
+        def job() -> None:
+            try:
+                result = work()
+            except Exception as error:
+                structlog.get_logger().exception("a job failed", lane=lane)
+                result = failed(f"{type(error).__name__}: {error}")
+            self.inbox.put(lambda: finish(result))
+
+        def finish(result: T) -> None:
+            self.running -= 1
+            then(result)
+
+        if lane not in self._lanes:
+            self._lanes[lane] = ThreadPoolExecutor(THREADS.get(lane, DEFAULT_THREADS), lane)
+        self.running += 1
+        self._lanes[lane].submit(job)
+
+    def close(self) -> None:
+        for lane in self._lanes.values():
+            lane.shutdown(wait=False, cancel_futures=True)

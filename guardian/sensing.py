@@ -1,0 +1,130 @@
+"""Polls the sensors, each when it is due or asks to be, and keeps what they report."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from guardian.book import Book
+from guardian.jobs import Jobs
+from guardian.parts import Parts
+from guardian.rules import Board
+from sensors.base import Finding, Report, Sensor
+from state.history import Recorder
+
+LEAST_GAP = 0.025  # between two polls of a sensor that keeps asking
+
+
+@dataclass
+class Feed:
+    name: str
+    sensor: Sensor
+    lane: str
+    busy: bool = False
+    woken: bool = False
+    polled_at: float = -math.inf
+    reported_at: float | None = None
+    problem: str = ""
+    counters: dict[str, int] = field(default_factory=dict)
+    lines_at: float = 0  # when a line was last read
+
+
+class Sensing:
+    def __init__(self, parts: Parts, book: Book, jobs: Jobs) -> None:
+        self._parts, self._book, self._jobs = parts, book, jobs
+        self._tick = parts.config.file.tick.total_seconds()
+        self.board = Board(parts.config.zone)
+        self.feeds = {
+            name: Feed(name, sensor, parts.config.sensors[name].type)
+            for name, sensor in parts.sensors.items()
+        }
+        self.changed: set[str] = set()  # readings that the rules have yet to see
+        self.is_news = True  # for the live view
+        self.on_findings: Callable[[list[Finding], bool], None] = lambda findings, backlog: None
+        self._soon: dict[str, float] = dict.fromkeys(self.feeds, 0)
+        self._cursors: dict[str, Any] = {}
+        self._history = Recorder()
+        parts.on_wake = self._wake
+
+    def _wake(self, name: str) -> None:
+        """From any thread."""
+        if not (feed := self.feeds[name]).woken:
+            feed.woken = True
+            self._jobs.inbox.put(lambda: self._poll_by(feed, feed.polled_at + LEAST_GAP))
+
+    def _poll_by(self, feed: Feed, at: float) -> None:
+        self._soon[feed.name] = min(at, self._soon.get(feed.name, at))
+
+    def recheck(self, watch: str) -> None:
+        """After a change: looks again at once."""
+        feed = self.feed_of(watch)
+        feed.sensor.recheck()
+        self._poll_by(feed, 0)
+
+    def feed_of(self, watch: str) -> Feed:
+        return self.feeds[self._parts.sensor_of[watch]]
+
+    def tick(self) -> None:
+        soon = self._book.now + self._tick / 2
+        for feed in self.feeds.values():
+            if (
+                feed.sensor.interval is not None
+                and feed.polled_at + feed.sensor.interval <= soon
+                and not feed.busy
+            ):
+                self._poll_by(feed, 0)
+
+    def poll_due(self) -> float:
+        """Gives the time of the next poll that no tick will start."""
+        later = math.inf
+        for name, at in list(self._soon.items()):
+            feed = self.feeds[name]
+            if feed.busy:
+                continue
+            if at > self._book.now:
+                later = min(later, at)
+                continue
+            del self._soon[name]
+            feed.busy, feed.woken, feed.polled_at = True, False, self._book.now
+            self._jobs.run(
+                feed.lane, feed.sensor.poll, partial(self._take, feed), lambda why: Report(problem=why)
+            )
+        return later
+
+    def _take(self, feed: Feed, report: Report) -> None:
+        book = self._book
+        is_first = feed.reported_at is None
+        if report.counters.get("lines", 0) > feed.counters.get("lines", math.inf):
+            feed.lines_at = book.now
+        self.is_news |= bool(report.readings or report.gone or is_first or report.problem != feed.problem)
+        self.is_news |= not report.counters.items() <= feed.counters.items()
+        feed.busy, feed.reported_at, feed.problem = False, book.now, report.problem
+        feed.counters |= report.counters
+        for name, key in report.gone:
+            self.board.remove(name, key)
+            self.changed.add(name)
+        for reading in report.readings:
+            self.board.put(reading)
+            self.changed.add(reading.name)
+            if isinstance(reading.value, float | int) and not (reading.private or feed.sensor.finds_faults):
+                self._history.add(reading.name, reading.key, book.wall, float(reading.value))
+        if report.cursor is not None:
+            self._cursors[f"cursor:{feed.name}:{feed.lane}"] = report.cursor
+            if is_first:  # where a new log starts must outlive a crash
+                self.save_cursors()
+        if report.findings:
+            self.on_findings(report.findings, report.backlog)
+        if report.again_in is not None:
+            self._poll_by(feed, book.now + report.again_in)
+        if feed.sensor.interval is not None and feed.sensor.interval < self._tick:
+            self._poll_by(feed, feed.polled_at + feed.sensor.interval)
+
+    def save_cursors(self) -> None:
+        """Part of every commit, so that a cursor and what was found before it are stored together."""
+        for name, cursor in self._cursors.items():
+            self._book.batch.put(name, cursor)
+        self._cursors.clear()
+
+    def save_history(self) -> None:
+        self._history.flush(self._book.batch)

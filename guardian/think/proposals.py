@@ -1,0 +1,188 @@
+"""Actions as tools. A call is previewed, checked against what failed, looked at twice, and handed on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from actuators.base import Arguments, Outcome, Refused, Status
+from actuators.declared import spell
+from guardian.act.drafts import draft
+from guardian.parts import Parts
+from guardian.think import prompts
+from guardian.think.run import Run
+from guardian.think.tools import Ending, Schema, Stop, Tool, schema
+from sensors.base import Remedy
+from state import inbox
+from state.records import Case, Change, ChangeState, Request
+
+_ESCALATE = "Hand over to a person, when no other tool would remove the cause."
+
+
+def _escalate(_run: Run, arguments: Arguments) -> Outcome:
+    raise Stop(Ending("escalated", arguments.get("reason") or "the model gave no reason"))
+
+
+ESCALATE = Tool("escalate", _ESCALATE, schema({"reason": "string"}), _escalate)
+
+
+@dataclass(frozen=True)
+class Option:
+    action: str
+    arguments: Arguments
+    call: str  # as the model would write it
+    text: str
+
+
+def _spelled(action: str, arguments: Arguments) -> tuple[str, dict[str, str]]:
+    return action, {name: spell(value) for name, value in arguments.items()}
+
+
+def edits_of(remedy: Remedy) -> Arguments:
+    return {"edits": msgspec.to_builtins(remedy.edits)}
+
+
+def patch_action_for(parts: Parts, actions: tuple[str, ...], remedy: Remedy) -> str | None:
+    """The first of the actions whose root holds the remedy's files."""
+    for name in actions:
+        if parts.config.actions[name].type == "patch":
+            root = parts.config.actions[name].settings.root
+            places = (f"{root}/", f"{root.resolve()}/")
+            if all(edit.path.startswith(places) for edit in remedy.edits):
+                return name
+    return None
+
+
+@dataclass
+class Proposals:
+    parts: Parts
+    case: Case
+    actions: tuple[str, ...]
+    situation: str  # what a second look is told
+    struck: list[Change]
+    clearing_up: tuple[str, Arguments] | None = None  # `on_clear`, which is never a fix
+    remedies: tuple[Remedy, ...] = ()
+    review: Callable[[Run, Change], str] = lambda run, change: ""  # gives an objection
+    sent: list[Change] = field(default_factory=list)  # by a goal or a question, as they were left
+
+    def _is_clearing_up(self, action: str, arguments: Arguments) -> bool:
+        return self.clearing_up is not None and _spelled(*self.clearing_up) == _spelled(action, arguments)
+
+    def _is_ruled_out(self, action: str, arguments: Arguments) -> bool:
+        struck = (_spelled(change.action, change.preview["arguments"]) for change in self.struck)
+        return self._is_clearing_up(action, arguments) or _spelled(action, arguments) in struck
+
+    def options(self) -> list[Option]:
+        """The concrete changes that are left, the best first."""
+        listed = []
+        for number, remedy in enumerate(self.remedies, 1):
+            if action := patch_action_for(self.parts, self.actions, remedy):
+                try:
+                    self._require_new(
+                        draft(self.parts, self.case, action, edits_of(remedy), "", source="model")
+                    )
+                except Refused:
+                    continue
+                listed.append(Option(action, edits_of(remedy), f"choose(option={number})", remedy.summary))
+        for action in self.actions:
+            for arguments in self.parts.actuators[action].options() or []:
+                if not self._is_ruled_out(action, arguments):
+                    call = f"{action}({', '.join(f'{name}={value!r}' for name, value in arguments.items())})"
+                    listed.append(Option(action, arguments, call, self.describe(action)))
+        return listed
+
+    def is_exhausted(self) -> bool:
+        return (
+            all(self.parts.actuators[name].options() is not None for name in self.actions)
+            and not self.options()
+        )
+
+    def describe(self, action: str) -> str:
+        part = self.parts.config.actions[action]
+        return self.parts.redactor.text(part.settings.description or prompts.ACTION_TYPES[part.type])
+
+    def tools(self, can_choose: bool = False) -> list[Tool]:
+        def tool(action: str) -> Tool:
+            def use(run: Run, arguments: Arguments) -> Outcome:
+                return self.propose(run, action, arguments)
+
+            return Tool(action, self.describe(action), self._parameters(action), use)
+
+        choose = Tool(
+            "choose", "Make one of the numbered changes.", schema({"option": "integer"}), self._choose
+        )
+        return [*[choose] * can_choose, *map(tool, self.actions)]
+
+    def _parameters(self, action: str) -> Schema:
+        parameters = self.parts.actuators[action].parameters()
+        if self.clearing_up and self.clearing_up[0] == action and len(parameters["properties"]) == 1:
+            ((name, kind),) = parameters["properties"].items()
+            if left := [
+                value for value in kind.get("enum", ()) if not self._is_clearing_up(action, {name: value})
+            ]:
+                return parameters | {"properties": {name: kind | {"enum": left}}}
+        return parameters
+
+    def _choose(self, run: Run, arguments: Arguments) -> Outcome:
+        for option in self.options():
+            if option.call == f"choose(option={arguments['option']})":
+                return self.propose(run, option.action, option.arguments, option.text)
+        raise Refused("there is no such option")
+
+    def _require_new(self, change: Change) -> None:
+        if self._is_clearing_up(change.action, change.preview["arguments"]):
+            raise Refused("that is what runs when the problem is over; it is not a fix")
+        for earlier in self.struck:
+            if earlier.is_same(change):
+                raise Refused(f"that is ruled out: {prompts.outcome_of(earlier)}")
+
+    def propose(self, run: Run, action: str, arguments: Arguments, said: str = "") -> Outcome:
+        is_fix = self.case.kind == "incident"
+        reason = ". ".join(filter(None, (self.case.title, said, run.words)))
+        fields: dict[str, Any] = {"source": "model", "purpose": "fix" if is_fix else "work"}
+        change = draft(self.parts, self.case, action, arguments, reason, **fields)
+        self._require_new(change)
+        if run.endpoint.looks_twice and (refusal := self._second_look(run, change, said)):
+            self.struck.append(msgspec.structs.replace(change, state=ChangeState.REFUSED, note=refusal))
+            run.note(
+                "refused",
+                f"a second look refused to {change.summary}: {refusal}",
+                reason=refusal,
+                action=action,
+            )
+            if is_fix and self.is_exhausted():
+                raise Stop(Ending("escalated", f"no allowed change would help: {refusal}"))
+            return Outcome(Status.LASTING, f"not done, as it would not help: {refusal}")
+        change.objection = self.parts.redactor.text(self.review(run, change))
+        if is_fix:
+            raise Stop(Ending("proposed", change.summary, change=change))
+        return self._send(run, change)
+
+    def _second_look(self, run: Run, change: Change, said: str) -> str:
+        """Why not, if the answer is a clear no. It can only refuse."""
+        system, shape = prompts.SECOND_LOOK[self.case.kind == "incident"]
+        prompt = prompts.second_look(self.situation, said or self.describe(change.action), change)
+        answer = run.judge(system, prompt, shape, "second look")
+        why = " ".join(str(value) for name, value in answer.items() if name != "verdict")
+        if str(answer.get("verdict")).lower() in ("no", "false"):
+            return self.parts.redactor.text(why)[:400] or "it would not remove the cause"
+        if why:
+            change.reason = self.parts.redactor.text(f"{change.reason}\n{why}")[:1400]
+        return ""
+
+    def _send(self, run: Run, change: Change) -> Outcome:
+        """Only the daemon acts. Its gate's answer is the tool's result, and no run waits for a person."""
+        store = self.parts.store
+        run.flush()
+        answer = inbox.send(store, Request("propose", change=change), run.task.allowance.seconds_left())
+        if answer and not answer.ok:
+            return Outcome(Status.LASTING, answer.text)
+        left = (answer and inbox.settled(store, change.id, run.task.allowance.seconds_left())) or change
+        self.sent.append(left)
+        if left.stands:
+            return Outcome(Status(left.status), left.note)
+        if left.state in (ChangeState.PENDING, ChangeState.DRY_RUN, ChangeState.QUEUED):
+            self.struck.append(left)
+            return Outcome(Status.SUCCESS, f"{prompts.outcome_of(left)}. Do not repeat it.")
+        return Outcome(Status.LASTING, prompts.outcome_of(left))
