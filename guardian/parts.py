@@ -66,6 +66,7 @@ class Parts:
             now=self.store.now,
             wake=lambda: self.on_wake(name),
             tick=self.config.file.tick.total_seconds(),
+            folder=self.config.folder,
             cursor=self.store.get(f"cursor:{name}:{part.type}", Any, None),
             watches=tuple(watches),
             wanted=frozenset(each.watch for rule in rules.values() for each in (rule, *rule.when)),

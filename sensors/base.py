@@ -89,6 +89,7 @@ class Context:
     now: Callable[[], float]  # seconds that never jump, go on across restarts and count suspended time
     wake: Callable[[], None]  # asks for a poll soon; cheap, and safe from any thread
     tick: float = 5.0
+    folder: Path = Path()  # the config's, where commands run
     cursor: Any = None
     watches: tuple[Watch, ...] = ()
     wanted: frozenset[str] = frozenset()  # the reading names that rules use

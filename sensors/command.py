@@ -27,8 +27,6 @@ class CommandSensorSettings(ProbeSettings, kw_only=True, frozen=True):
         super().__post_init__()
         if not self.argv or not self.argv[0] or "\0" in "".join(self.argv):
             raise ValueError('argv: must be a program and its arguments, such as ["check_load", "-w", "4"]')
-        if "/" in self.argv[0] and not self.argv[0].startswith("/") and not self.cwd:
-            raise ValueError('argv: a relative path needs `cwd`; cwd = "." is the folder of the config')
 
 
 class CommandSensor(Probe):
@@ -47,7 +45,9 @@ class CommandSensor(Probe):
     def check(self) -> Results:
         settings = self.settings
         try:
-            status, output, errors = run_program(settings.argv, self.timeout, settings.env, settings.cwd)
+            status, output, errors = run_program(
+                settings.argv, self.timeout, settings.env, settings.cwd or self.context.folder
+            )
         except OSError as error:
             return {"": (None, f"{self._program}: {error}")}
         detail = f"{self._program} exited with status {status}"
