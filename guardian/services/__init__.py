@@ -17,4 +17,7 @@ def will(config: Config) -> tuple[str, str] | None:
 
 
 def start(loop: Loop) -> Iterator[Service]:
-    yield from ()
+    if loop.parts.config.file.web:
+        from guardian.web.server import Server
+
+        yield Server(loop)
