@@ -181,6 +181,22 @@ class Web(Struct, frozen=True, kw_only=True):
     public_url: str = ""
     token: str = ""
 
+    @property
+    def address(self) -> tuple[str, int]:
+        found = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]+)):(\d{1,5})", self.listen, re.A)
+        if not found or not 0 < int(found[3]) < 65536:
+            raise ValueError('listen: expected an address and a port, such as "127.0.0.1:8787"')
+        return (found[1] or found[2]).lower(), int(found[3])
+
+    def __post_init__(self) -> None:
+        _ = self.address
+        if self.public_url:
+            check_url("public_url", self.public_url)
+            if re.search(r"[?#@\s]", self.public_url):
+                raise ValueError("public_url: must hold no user, query, fragment or space")
+        if self.token and not re.fullmatch(r"[!-~]{16,512}", self.token):
+            raise ValueError("token: expected 16 to 512 ASCII characters, no spaces; leave it out to get one")
+
 
 class Heartbeat(Struct, frozen=True, kw_only=True):
     url: str

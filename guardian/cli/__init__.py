@@ -28,6 +28,7 @@ COMMANDS = {
     "resume": ("control", "go on after a pause or a halt"),
     "runbooks": ("control", "list, print or forget learned fixes"),
     "ask": ("ask", "ask a question, or hold a conversation"),
+    "web": ("web", "print the web page's address and a sign-in link"),
     "fleet": ("fleet", "show every Guardian that shares the broker"),
     "eval": ("eval", "score a model in the fault lab"),
     "service": ("service", "write a systemd unit from the config"),
