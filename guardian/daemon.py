@@ -16,6 +16,7 @@ from guardian.load import load
 from guardian.locate import ConfigError
 from guardian.loop import Loop
 from guardian.parts import Parts
+from guardian.setup.machine import state_warning
 from state.clock import Clock
 from state.inbox import Post
 from state.records import ChangeState
@@ -80,7 +81,10 @@ class Daemon:
         elif left := loop.changes.probations.all_left():
             hours = max(left.values()) / 3600
             text += f"; {', '.join(left)}: a dry run for {hours:.3g} more hours, or until `guardian arm`"
+        if warning := state_warning(config.state_dir):
+            loop.book.record("warning", warning)
         loop.book.record("started", text, config=str(config.path or ""), state_dir=str(config.state_dir))
+        loop.has_started = True
         loop.step(0)
 
     def step(self) -> None:

@@ -20,7 +20,6 @@ from guardian.sensing import Sensing
 from guardian.think.ladder import Ladder
 from guardian.think.thinking import Thinking
 from state import history
-from state.clock import Anchor
 from state.history import DAY, HOUR
 from state.live import LiveFile
 from state.records import NEEDS_PERSON
@@ -51,15 +50,18 @@ class Loop:
         self._period = parts.config.file.tick.total_seconds()
         self._is_tick = self._has_mail = True
         self._checkpoint_at = self._prune_at = book.now
-        self._live_at = self._poll_at = math.inf
+        self._live_at = self._poll_at = self._duty_at = math.inf
         self._is_stopping = False
         self.ticked_at = book.now
         self.watchers: list[Callable[[dict[str, Any]], None]] = []  # each gets every new live view
+        # Each is called after every pass, must not block, and gives the time by which it needs another.
+        self.duties: list[Callable[[], float]] = []
+        self.has_started = False
 
     def start(self) -> None:
         book, store = self.book, self.parts.store
         floor: float = store.get("floor", float, 0)
-        if book.now - store.get("anchor", Anchor, None).now > LONG_ABSENCE:
+        if book.now - store.get("ran_until", float, book.now) > LONG_ABSENCE:
             floor, self._incidents.was_away = book.now, True
         self._set_floor(floor)
         limits = self.parts.config.file.limits
@@ -81,7 +83,7 @@ class Loop:
 
     def step(self, timeout: float) -> None:
         """Waits for something to happen, then makes one pass: sense, decide, write, and only then act."""
-        wait = min(timeout, self._live_at - self.parts.store.now(), self._poll_at - self.parts.store.now())
+        wait = min(timeout, min(self._live_at, self._poll_at, self._duty_at) - self.parts.store.now())
         messages = []
         with suppress(queue.Empty):
             messages.append(
@@ -109,6 +111,7 @@ class Loop:
             self._show()
         is_held = self._is_stopping or len(book.batch.statements) > MOST_UNWRITTEN
         self._poll_at = math.inf if is_held else self.sensing.poll_due()
+        self._duty_at = min((duty() for duty in self.duties), default=math.inf)
 
     def _read_clock(self) -> None:
         book = self.book
@@ -170,10 +173,12 @@ class Loop:
         self.sensing.save_history()
         self.changes.probations.save()
         book.store.checkpoint(book.batch)
+        book.batch.put("ran_until", book.now)
         if book.now >= self._prune_at and not self._is_stopping:
             self._prune_at = book.now + 6 * HOUR
             book.forget_old()
-            history.prune(book.store, book.batch, self.parts.config.file.retention.total_seconds())
+            with suppress(StorageError):  # the commit meets the same trouble, and reports it
+                history.prune(book.store, book.batch, self.parts.config.file.retention.total_seconds())
 
     def _commit(self) -> None:
         self.sensing.save_cursors()
