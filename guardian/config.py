@@ -175,6 +175,16 @@ class Notify(Struct, frozen=True, kw_only=True):
     group: timedelta = timedelta(seconds=5)
     digest: str = ""  # a time of day
 
+    def __post_init__(self) -> None:
+        if not all(re.match(r"\s*[A-Za-z0-9]+://", url) for url in self.urls):
+            raise ValueError('urls: expected Apprise URLs, such as "ntfys://ntfy.example.org/lab"')
+        if self.group > timedelta(hours=1):
+            raise ValueError("group: must be at most 1h")
+        if self.digest and not re.fullmatch(r"([01]?\d|2[0-3]):[0-5]\d", self.digest):
+            raise ValueError('digest: expected a time of day such as "08:00"')
+        if self.digest and not self.urls:
+            raise ValueError("digest: needs `urls` to be sent to")
+
 
 class Web(Struct, frozen=True, kw_only=True):
     listen: str = "127.0.0.1:8787"
@@ -204,6 +214,8 @@ class Heartbeat(Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         check_url("url", self.url)
+        if self.every < timedelta(milliseconds=100):
+            raise ValueError("every: must be at least 100ms")
 
 
 class File(Struct, frozen=True, kw_only=True):

@@ -1,10 +1,16 @@
 """What runs beside the loop and tells the outside about it. Each is imported only if the config asks."""
 
+import os
 from collections.abc import Iterator
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from guardian.config import Config
-from guardian.loop import Loop
+from guardian.services import topics
+
+if TYPE_CHECKING:
+    from guardian.loop import Loop
+
+CURSORS = "notify"  # the stored fact that says how far each notification URL has been told
 
 
 class Service(Protocol):
@@ -13,11 +19,36 @@ class Service(Protocol):
 
 def will(config: Config) -> tuple[str, str] | None:
     """The topic and payload that the broker publishes when Guardian is gone."""
-    return None
+    mqtt = config.file.mqtt
+    return (topics.availability(config.name), topics.OFFLINE) if mqtt and mqtt.status else None
 
 
-def start(loop: Loop) -> Iterator[Service]:
-    if loop.parts.config.file.web:
+def start(loop: "Loop") -> Iterator[Service]:
+    """Gives those that must be closed. The others are duties of the loop, and end with it."""
+    parts, file = loop.parts, loop.parts.config.file
+    if file.web:
         from guardian.web.server import Server
 
         yield Server(loop)
+    if file.notify.urls:
+        from guardian.services.notify import Notifier
+
+        yield Notifier(loop)
+    elif parts.store.get(CURSORS, dict, {}):
+        loop.book.batch.put(CURSORS, {})  # a URL that comes back gets no old news
+    if file.notify.digest:
+        from guardian.services.digest import Digest
+
+        loop.duties.append(Digest(loop).attend)
+    if file.heartbeat:
+        from guardian.services.heartbeat import Pinger
+
+        loop.duties.append(Pinger(loop, file.heartbeat).attend)
+    if parts.broker and file.mqtt and file.mqtt.status:
+        from guardian.services.mqtt_status import Announcer
+
+        loop.duties.append(Announcer(loop, parts.broker, file.mqtt).attend)
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        from guardian.services.systemd import Systemd
+
+        yield Systemd(loop, address)
