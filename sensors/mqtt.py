@@ -12,8 +12,11 @@ from sensors.values import MissingField, Unreadable, holds_position, names_posit
 MOST_DEVICES = 1000
 LARGEST_PAYLOAD = 256 * 1024
 ALIVE_WORDS = (True, "online", "on", "alive", "connected", "ready")
-# What a wildcard catches that is no device's state: commands, and Zigbee2MQTT's own topics.
-NOT_A_DEVICE = re.compile(r"/(set|get)(/|$)|^zigbee2mqtt[^/]*/(bridge(/|$)|.*/availability$)")
+# What a wildcard catches that is no device's state: commands, and Zigbee2MQTT's and Guardian's own topics.
+NOT_A_DEVICE = re.compile(
+    r"/(set|get)(/|$)|^zigbee2mqtt[^/]*/(bridge(/|$)|.*/availability$)"
+    r"|^guardian/[^/]+/(status|availability)$|/sensor/guardian_[^/]+/[^/]+/config$"
+)
 
 
 class MqttSensorSettings(SensorSettings, kw_only=True, frozen=True):
