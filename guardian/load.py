@@ -17,10 +17,10 @@ from guardian.settings import Reader, Wrong, nearest
 from guardian.think.roles import ALL_ACTIONS, BUILT_IN_ROLES, READ_TOOLS, RESERVED_TOOLS
 
 
-def load(path: Path | None) -> Config:
+def load(path: Path | None, reader: Reader | None = None) -> Config:
     table = locate.read_toml(path) if path else watch_this_host()
     try:
-        return _build(path, table)
+        return _build(path, table, reader or Reader(path.parent if path else Path.cwd()))
     except Wrong as error:
         raise wrong_config(path, error) from None
 
@@ -62,8 +62,7 @@ def watch_this_host() -> Table:
     }
 
 
-def _build(path: Path | None, table: Table) -> Config:
-    reader = Reader(path.parent if path else Path.cwd())
+def _build(path: Path | None, table: Table, reader: Reader) -> Config:
     file = reader.read(table, File, "")
     for kind in ("sensor", "rule", "action", "goal", "role"):
         for name in getattr(file, kind):
