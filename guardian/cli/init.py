@@ -1,0 +1,130 @@
+"""`guardian init`."""
+
+import argparse
+import os
+import shlex
+import sys
+from pathlib import Path
+
+from guardian import locate
+from guardian.broker_settings import MqttSettings
+from guardian.cli.common import Failed, count, one_line, paint, plural, table
+from guardian.config import check_url
+from guardian.setup import discover, files, machine
+from guardian.setup.first_config import MOST_DEVICES, Found, compose
+from sensors.machine.disks import real_mounts
+
+MODEL_SERVERS = ["http://localhost:11434/v1", "http://localhost:8080/v1"]  # Ollama, llama.cpp
+
+
+def init_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--yes", "-y", action="store_true", help="look for a broker and a model without asking")
+    add("--notify", metavar="URL", action="append", default=[], help="where to be told: an Apprise URL")
+    add("--broker", metavar="URL", default=MqttSettings().url, help="default: %(default)s")
+    add("--model-url", metavar="URL", action="append", help=f"default: {' and '.join(MODEL_SERVERS)}")
+    add("--listen", metavar="SECONDS", type=count, default=3, help="for MQTT topics; default: %(default)s")
+    add("--logs", metavar="FOLDER", type=Path, default="/var/log", help="default: %(default)s")
+
+
+def init(args: argparse.Namespace) -> None:
+    path = Path(args.config or "guardian.toml").expanduser().absolute()
+    if os.path.lexists(path):
+        raise Failed(f"{path} exists and was left as it is; name a new file with --config FILE")
+    args.model_url = args.model_url or MODEL_SERVERS
+    _check_addresses(args)
+    found = Found(gpus=discover.gpu_names(), logs=discover.access_logs(args.logs.absolute()))
+    _say("Machine", "WSL2" if machine.is_wsl() else "Linux")
+    _say("Disks", ", ".join(real_mounts()))
+    _say("GPU", ", ".join(found.gpus))
+    _say("Web logs", ", ".join(map(str, found.logs.values())))
+    _look_for_broker(args, found)
+    _look_for_models(args, found)
+    if not args.notify and not args.yes:
+        args.notify = _ask_where_to_tell()
+    try:
+        files.create(path, compose(found, args.notify), 0o600)  # a notification URL is a secret
+    except OSError as error:
+        raise Failed(f"cannot write {path}: {error.strerror}") from None
+    print(f"\n{paint(f'Wrote {path}', 'green')}. Read it, then run:")
+    named = "" if path == locate.find_config(None) else f" --config {shlex.quote(str(path))}"
+    doctor = "doctor --notify" if args.notify else "doctor"
+    steps = {doctor: "try every part", "run": "start watching", "service": "keep it running, with systemd"}
+    print(*table([[f"guardian {step}{named}", f"# {why}"] for step, why in steps.items()]), sep="\n")
+
+
+def _check_addresses(args: argparse.Namespace) -> None:
+    try:
+        for url in args.model_url:
+            check_url("--model-url", url)
+    except ValueError as error:
+        raise locate.ConfigError(str(error)) from None
+    try:
+        MqttSettings(url=args.broker)
+    except ValueError as error:
+        raise locate.ConfigError(f"--broker: {error}") from None
+    if not all(map(_is_notify_url, args.notify)):
+        raise locate.ConfigError("--notify: expected an Apprise URL, such as ntfy://ntfy.example.org/lab")
+
+
+def _is_notify_url(url: str) -> bool:
+    import apprise
+
+    return apprise.Apprise().add(url)
+
+
+def _say(what: str, text: str) -> None:
+    print(f"{paint(what.ljust(9), 'bold')} {paint(one_line(text, 300) or 'none found')}", flush=True)
+
+
+def _ask(question: str) -> str | None:
+    """None if there is nobody to ask."""
+    try:
+        return input(paint(question, "cyan") + " ").strip() if sys.stdin.isatty() else None
+    except EOFError:
+        print()
+        return None
+
+
+def _may(args: argparse.Namespace, what: str, question: str) -> bool:
+    answer = "yes" if args.yes else _ask(f"{question} [y/N]")
+    if (answer or "").lower() in ("y", "yes"):
+        return True
+    _say(what, "not looked for" + "; with no terminal to ask on, that takes --yes" * (answer is None))
+    return False
+
+
+def _look_for_broker(args: argparse.Namespace, found: Found) -> None:
+    if not _may(args, "Broker", f"Connect to {args.broker} and listen to its topics for {args.listen}s?"):
+        return
+    _say("Broker", f"trying {args.broker} for {args.listen}s")
+    try:
+        heard = discover.listen(MqttSettings(url=args.broker), args.listen)
+    except ConnectionError as error:
+        _say("", f"left out ({error})")
+        return
+    found.broker, found.topics, found.devices = args.broker, sorted(heard), discover.devices(heard)
+    more = f" (the first {MOST_DEVICES} of {len(found.devices)})" * (len(found.devices) > MOST_DEVICES)
+    sensors = ", ".join(list(found.devices)[:MOST_DEVICES]) or "none"
+    _say("", f"heard {plural(len(heard), 'topic')}; sensors: {sensors}{more}")
+
+
+def _look_for_models(args: argparse.Namespace, found: Found) -> None:
+    if not _may(args, "Models", f"Ask {' and '.join(args.model_url)} for a list of models?"):
+        return
+    for url in args.model_url:
+        try:
+            models = discover.ask_for_models(url)
+        except ConnectionError as error:
+            _say("Models", f"none at {error}")
+        else:
+            _say("Models", f"{', '.join(model['name'] for model in models) or 'none'} at {url}")
+            found.models += models
+
+
+def _ask_where_to_tell() -> list[str]:
+    while url := _ask("Where should Guardian tell you? An Apprise URL, or Enter for later:"):
+        if _is_notify_url(url):
+            return [url]
+        print("That is not one. They look like ntfy://ntfy.example.org/lab or tgram://TOKEN/CHAT.")
+    return []

@@ -1,0 +1,1 @@
+"""Getting Guardian going: a first config, a check-up, a schema for editors and a systemd unit."""

@@ -1,0 +1,127 @@
+"""Tries each model as an incident would: through the agent loop, within the budget, on the ledger."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from actuators.base import Arguments, Outcome, Refused
+from guardian.parts import Parts
+from guardian.setup.check import Check, explained
+from guardian.think.allowance import Allowance
+from guardian.think.dialects import Question
+from guardian.think.failures import Fault
+from guardian.think.models import Endpoint, Models, Unusable
+from guardian.think.replies import Failure
+from guardian.think.run import Run, Task
+from guardian.think.tools import Ending, Stop, Tool, schema
+from state.ledger import NANO, dollars
+from state.records import Case, CaseState
+
+RULE = "(doctor)"  # in the ledger and the journal; no rule can have this name
+SYSTEM = "You look after a home lab. Act by calling a tool."
+PROMPT = "The rack is too hot and its fan is off. Switch the fan on."
+FILLER = ["we", "go", "up", "to", "it"]  # one token each in any vocabulary, and never less
+MOST_WORDS = 6000  # enough to pass the 4,096 tokens at which Ollama cuts by default
+FRAME_TOKENS = 200
+
+MORE_CONTEXT = "give the server more (OLLAMA_CONTEXT_LENGTH; llama-server -c), or lower context in [[model]]"
+MORE_BUDGET = "raise that limit in [limits], or try again tomorrow"
+REMEDIES = {
+    Fault.UNREACHABLE: "start the server, or correct base_url",
+    Fault.REJECTED: "check name, that base_url ends in /v1, and the key that api_key_env names",
+    Fault.GARBLED: "check that base_url is an OpenAI-compatible API; most end in /v1",
+    Fault.NO_CREDIT: "add credit at the provider",
+    Fault.BUSY: "try again later, and look at the server's log",
+    Fault.TIMEOUT: "raise run_time in [limits], or choose a smaller model",
+}
+
+
+def _switch(_run: Run, arguments: Arguments) -> Outcome:
+    if arguments["payload"] != "ON":
+        raise Refused("the fan is off already")
+    raise Stop(Ending("proposed", "it called the tool"))
+
+
+FAN = Tool("fan", "Switch the rack fan.", schema({"payload": ["ON", "OFF"]}), _switch)
+
+
+def try_models(parts: Parts, progress: Callable[[str], None]) -> Iterator[Check]:
+    models = Models(parts)
+    for endpoint in models.ladder():
+        yield from _Exam(models, endpoint).checks(progress)
+
+
+class _Exam:
+    def __init__(self, models: Models, endpoint: Endpoint) -> None:
+        self.models, self.endpoint, self.store = models, endpoint, models.parts.store
+        self.part = f"model.{endpoint.model.name}"
+        self.events: list[dict[str, Any]] = []
+        wall = self.store.clock.wall()
+        title = f"guardian doctor tries {endpoint.model.name}"
+        self.case = Case(kind="question", rule=RULE, title=title, opened=wall, opened_at=self.store.now())
+        self.case.state, self.case.closed = CaseState.CLOSED, wall
+
+    def checks(self, progress: Callable[[str], None]) -> Iterator[Check]:
+        endpoint = self.endpoint
+        self.store.echo = self.events.append
+        with self.store.write() as batch:
+            batch.save(self.case)
+        progress(f"asking {endpoint.model.name} to call a tool")
+        ending = self._new_run().go()
+        if ending.how == "proposed":
+            how = "natively" if endpoint.mode == "native" else "through JSON"
+            yield Check(self.part, "ok", f"calls tools {how}")
+            progress(f"sending {endpoint.model.name} a long prompt, which can take minutes on a CPU")
+            yield self._context()
+        else:
+            yield self._failure(ending)
+        if price := endpoint.price:
+            rates = f"${price.input:f} in and ${price.output:f} out per million tokens"
+            source = "the config" if endpoint.model.price else "the price table"
+            cost = dollars(round(sum(event.get("cost_usd", 0) for event in self.events) * NANO))
+            yield Check(self.part, "ok", f"{'free' if price.free else rates}, by {source}; this cost {cost}")
+
+    def _new_run(self) -> Run:
+        limits = self.models.parts.config.file.limits
+        allowance = Allowance(3, int(limits.run_usd * NANO), limits.run_time.total_seconds(), self.store.now)
+        task = Task(self.case, SYSTEM, PROMPT, [FAN], [self.endpoint], allowance, wants_answer=False)
+        return Run(self.models, task)
+
+    def _failure(self, ending: Ending) -> Check:
+        faults = [event["fault"] for event in self.events if event.get("fault") in REMEDIES]
+        if faults:
+            return Check(self.part, "fail", ending.text, REMEDIES[faults[-1]])
+        if ending.reason == "budget":
+            has_key = "environment variable" not in ending.text
+            remedy = MORE_BUDGET if has_key else "set it here, and for the service too"
+            return explained(self.part, "fail", ending.text, remedy)
+        if ending.reason == "time":
+            return Check(self.part, "fail", ending.text, REMEDIES[Fault.TIMEOUT])
+        other = 'set tool_mode = "json", or ' * (self.endpoint.mode != "json")
+        text = f"it did not call the tool as asked: {ending.text}"
+        return Check(self.part, "fail", text, f"{other}choose a model that was trained to call tools")
+
+    def _context(self) -> Check:
+        run, context = self._new_run(), self.endpoint.model.context
+        reply_tokens = min(self.models.parts.config.file.limits.reply_tokens, context // 2)
+        words = min(context - reply_tokens - FRAME_TOKENS, MOST_WORDS)
+        filler = " ".join(FILLER[n % len(FILLER)] for n in range(words))
+        # The id keeps a server's cache from hiding tokens.
+        prompt = f"Test {self.case.id}. {filler}\n\nIgnore the words above. Reply with just: OK"
+        question = Question("Be brief.", [{"role": "user", "content": prompt}])
+        try:
+            reply = self.models.ask(self.endpoint, question, run.asker, "context")
+        except (Stop, Unusable) as error:
+            remedy = "raise that limit in [limits], or look at the server's log"
+            return Check(self.part, "warn", f"its context was not tried: {error}", remedy)
+        finally:
+            run.flush()
+        if isinstance(reply, Failure):
+            text = f"a prompt that fits context = {context} was refused: {reply.text}"
+            return Check(self.part, "fail", text, MORE_CONTEXT)
+        if not reply.usage:
+            text = "it reports no token counts, so its context is unknown and each call is charged in full"
+            return Check(self.part, "warn", text, f"make sure that the server takes {context} tokens")
+        if reply.usage.prompt < words:
+            text = f"it counted {reply.usage.prompt:,} tokens in {words:,} words, so it may cut prompts short"
+            return Check(self.part, "warn", text, MORE_CONTEXT)
+        return Check(self.part, "ok", f"read a prompt of {reply.usage.prompt:,} tokens; context = {context}")
