@@ -73,9 +73,15 @@ class Running:
         """The condition's first true value. Raises TimeoutError, or ChildProcessError if the daemon ends."""
         deadline = time.monotonic() + timeout
         while not (value := condition()):
-            has_ended = self.process is not None and self.process.poll() is not None
-            if has_ended or time.monotonic() > deadline:
-                said = self.log.read_text(errors="replace")[-4000:]
-                raise ChildProcessError(f"Guardian ended:\n{said}") if has_ended else TimeoutError(said)
+            self.require_alive()
+            if time.monotonic() > deadline:
+                raise TimeoutError(self._last_words())
             time.sleep(0.01)
         return value
+
+    def require_alive(self) -> None:
+        if self.process is not None and self.process.poll() is not None:
+            raise ChildProcessError(f"Guardian ended:\n{self._last_words()}")
+
+    def _last_words(self) -> str:
+        return self.log.read_text(errors="replace")[-4000:]
