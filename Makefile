@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: .venv/installed
 	$(BIN)/guardian demo
@@ -14,6 +14,14 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# make bench ONLY="scan idle" QUICK=1
+bench: | .venv-bench/bin/python
+	.venv-bench/bin/python -m pip install -q . -r bench/requirements.txt
+	PATH="$$PATH:/usr/sbin" .venv-bench/bin/python -m bench $(if $(QUICK),--quick) $(ONLY)
+
+.venv-bench/bin/python:
+	$(PYTHON) -m venv .venv-bench
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

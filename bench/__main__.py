@@ -1,0 +1,52 @@
+"""Runs the parts that are named, or all but the opt-in ones, and prints one Markdown table."""
+
+import argparse
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from bench import agents, history, idle, links, mqtt, reaction, scale, scan
+from bench.contestants import missing_packages
+from bench.report import Row, Trial, hardware, table
+
+PARTS = {
+    "scan": scan.targets,
+    "reaction": reaction.run,
+    "idle": idle.run,
+    "mqtt": mqtt.intake,
+    "agents": agents.run,
+    "history": history.run,
+    "shapes": scan.shapes,
+    "sensors": scale.sensors,
+    "backlog": scale.backlog,
+    "flood": mqtt.flood,
+    "links": links.run,
+}
+OPT_IN = {"backlog-10gb": scale.huge_backlog}
+
+
+def main() -> int:
+    known = PARTS | OPT_IN
+    parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=", ".join(known))
+    parser.add_argument("--quick", action="store_true", help="small inputs, for development")
+    args = parser.parse_args()
+    if unknown := set(args.parts) - known.keys():
+        parser.error(f"no part is named {min(unknown)}; there are: {', '.join(known)}")
+    if missing := missing_packages():
+        parser.error(f"the peers are missing: sudo apt install {' '.join(missing)}")
+    rows: list[Row] = []
+    try:
+        for name in args.parts or PARTS:
+            began = time.monotonic()
+            print(f"{name} ...", end=" ", file=sys.stderr, flush=True)
+            with tempfile.TemporaryDirectory(prefix="bench-") as folder:
+                rows += known[name](Trial(Path(folder), args.quick))
+            print(f"{time.monotonic() - began:.0f} s", file=sys.stderr)
+    finally:  # a part that fails does not cost the figures before it
+        print(f"\n{table(rows)}\n\n{hardware()}{' Quick mode: small inputs.' * args.quick}")
+    return 0
+
+
+sys.exit(main())
