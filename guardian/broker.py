@@ -188,6 +188,8 @@ class Broker:
     def _connect_and_serve(self) -> str:
         """Returns why the connection ended, or never came about."""
         versions = VERSIONS[str(self._settings.protocol)]
+        if self._will and len(versions) > 1 and self._refuses_5():
+            versions = (V311,)
         for version in versions:
             self._refusal = None
             client = self._new_client(version)
@@ -206,6 +208,24 @@ class Broker:
         if self._refusal is not None:
             return f"it refused the connection: {self._refusal}"
         return "it did not answer in MQTT; check the port, TLS and the client certificate"
+
+    def _refuses_5(self) -> bool:
+        """Asks without the will, so that amqtt says no at once instead of staying silent."""
+        answers: list[ReasonCode] = []
+
+        def answered(client: Client, _data: Any, _flags: Any, reason: ReasonCode, _more: Any) -> None:
+            answers.append(reason)
+            client.disconnect()
+
+        probe = BrokerClient(self._settings, V5, self._deliver)
+        probe.on_connect = answered
+        probe.connect(*self._settings.address, keepalive=KEEPALIVE)
+        try:
+            self._serve(probe, PATIENCE_WITH_5)
+        finally:
+            if link := probe.socket():
+                link.close()
+        return not answers or answers[0] == "Unsupported protocol version"
 
     def _new_client(self, version: MQTTProtocolVersion) -> Client:
         client = BrokerClient(self._settings, version, self._deliver)
