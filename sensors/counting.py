@@ -1,9 +1,9 @@
-"""Counts what the rules match in one block. A storm is counted in runs, with no Python work per line."""
+"""Counts what the rules match in blocks. A storm is counted in runs, with no Python work per line."""
 
 import re
 
 from sensors import templates, traces
-from sensors.logfile import count_lines
+from sensors.logfile import BLOCK, count_lines
 from sensors.tally import MAX_SAMPLE, MAX_SAMPLES, Tally
 from sensors.watches import Watches
 
@@ -19,12 +19,13 @@ class BlockCounter:
         self._watches = watches
         self._patterns = watches.patterns
         self._tally = tally
-        self._wrapper = wrapper
+        self.wrapper = wrapper
+        self._waiting = bytearray()
 
     def trace(self, event: bytes, reported: bytes) -> None:
         """The rules that the `reported` start of the event met have counted it already."""
-        counted = self._watches.met_by(reported, self._wrapper) if reported else []
-        for rule in self._watches.met_by(event, self._wrapper):
+        counted = self._watches.met_by(reported, self.wrapper) if reported else []
+        for rule in self._watches.met_by(event, self.wrapper):
             if rule not in counted:
                 lines = event.split(b"\n")
                 first = next(line for line in lines if rule.match & self._patterns.matching(line))
@@ -47,7 +48,14 @@ class BlockCounter:
         return count > 0 and self._count_all(block, count, line, matching)
 
     def lines(self, block: bytes) -> None:
-        rest = self._runs(self._patterns.candidates(block))
+        """Rare matches wait for those of later blocks, or for `finish`, so that they too form runs."""
+        self._waiting += self._patterns.candidates(block)
+        if len(self._waiting) >= BLOCK // 2:
+            self.finish()
+
+    def finish(self) -> None:
+        waiting, self._waiting = bytes(self._waiting), bytearray()
+        rest = self._runs(waiting)
         for lines in templates.sorted_by_kind(rest) if rest else ():
             if len(lines) >= _RUN:
                 lines = self._runs(b"\n".join([*lines, b""])).split(b"\n")[:-1]
@@ -55,7 +63,7 @@ class BlockCounter:
                 self._line(line)
 
     def _line(self, line: bytes, template: str | None = None) -> None:
-        for rule in self._watches.met_by(line, self._wrapper):
+        for rule in self._watches.met_by(line, self.wrapper):
             template = template or templates.template(line)
             self._tally.add(rule.name, template, 1, [line])
 
@@ -94,7 +102,7 @@ class BlockCounter:
             return
         for matching, group in self._patterns.grouped(run).items():
             if self._decides(line, matching):
-                for rule in self._watches.met_by(group[0], self._wrapper):
+                for rule in self._watches.met_by(group[0], self.wrapper):
                     self._tally.add(rule.name, template, len(group), group)
             else:
                 for other in group:
@@ -105,7 +113,7 @@ class BlockCounter:
         if not (self._decides(line, matching) and self._patterns.only(matching, run)):
             return False
         samples = run[: MAX_SAMPLES * MAX_SAMPLE].split(b"\n", MAX_SAMPLES)[:-1] or [line]
-        for rule in self._watches.met_by(line, self._wrapper):
+        for rule in self._watches.met_by(line, self.wrapper):
             self._tally.add(rule.name, templates.template(line), count, samples)
         return True
 

@@ -34,6 +34,7 @@ class Scanner:
         self._last: dict[str, _Last] = {}
         self._held_since: dict[str, float] = {}
         self._tally = Tally()
+        self._counter: BlockCounter | None = None
 
     def hold(self, source: str, block: bytes) -> int:
         """How many last lines to offer again later, in the hope that their traceback ends."""
@@ -59,7 +60,9 @@ class Scanner:
     def feed(self, source: str, block: bytes, label: str = "") -> None:
         if not block or not self._watches:
             return
-        self._tally.label = label
+        if label != self._tally.label:
+            self._finish()
+            self._tally.label = label
         if not (self._watches.needs_wrapper and block.startswith(formats.WRAPPED)):
             self._feed(self._watches, source, formats.unwrap(block), {})
             return
@@ -68,17 +71,25 @@ class Scanner:
 
     def take(self) -> Tally:
         """All that was found since the last call."""
+        self._finish()
         tally, self._tally = self._tally, Tally()
         recent = self._now() - CONTINUES_WITHIN
         self._last = {source: last for source, last in self._last.items() if last.at >= recent}
         return tally
+
+    def _finish(self) -> None:
+        if self._counter:
+            self._counter.finish()
+        self._counter = None
 
     def _feed(self, watches: Watches, source: str, block: bytes, wrapper: dict[str, str]) -> None:
         now = self._now()
         before, at = self._last.get(source, (b"", now))
         if now - at > CONTINUES_WITHIN:
             before = b""
-        counter = BlockCounter(watches, self._tally, wrapper)
+        if self._counter and self._counter.wrapper != wrapper:
+            self._finish()
+        counter = self._counter = self._counter or BlockCounter(watches, self._tally, wrapper)
         last = traces.last_line(block)
         in_trace = before.count(b"\n") > 1 or traces.may_be_inside(last)
         if not in_trace and counter.uniform(block):

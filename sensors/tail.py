@@ -20,6 +20,7 @@ MAX_FILES = 512  # per sensor; each stays open
 LINGER = 300.0  # seconds that a rotated file is kept open after it last grew
 LINGER_DELETED = 5.0  # likewise for a deleted one, whose disk space is held meanwhile
 
+_READS_A_LOOK = 32  # a look at the names costs a fifth of what a block does
 _ARCHIVES = {".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip"}
 
 
@@ -32,6 +33,7 @@ class Tail:
         self._stored = cursor
         self._files: dict[tuple[int, int], LogFile] = {}
         self._due: deque[LogFile] = deque()
+        self._reads = 0  # since the last look at the names
         self._unopened: list[Place] = []  # of files that are out of reach for now
         self._owned: dict[Path, bool] = {}
         self._layout: object = None
@@ -79,7 +81,11 @@ class Tail:
                 self._rewind(file)
                 return b"", True
             if file.rotated_at is None:
-                return file.read(self.counters, hold), file.more or was_old or bool(self._due)
+                block = file.read(self.counters, hold)
+                self._reads += 1
+                if file.more and was_old == bool(file.old) and self._reads < _READS_A_LOOK:
+                    self._due.append(file)
+                return block, file.more or was_old or bool(self._due)
             return self._read_rotated(file), True
         except READ_ERRORS as error:
             self.problem = _remedy(Path(self.source), error)
@@ -154,7 +160,7 @@ class Tail:
             spent = file.rotated_at is not None and self._context.now() - file.rotated_at > linger
             if file.old or ((spent or file.seen != _version(info)) and not backlog):
                 due.setdefault(file.place.path, file)
-        self._due = deque(due.values())
+        self._due, self._reads = deque(due.values()), 0
 
     def _matches(self) -> tuple[dict[Path, os.stat_result], list[str]]:
         found, problems = {}, []
