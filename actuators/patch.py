@@ -17,6 +17,7 @@ from actuators.splices import Landmarks, digest, inverse, landmarks, reverted, s
 from actuators.tree import Tree, TreeSettings
 
 Contents = dict[Path, bytes]
+NO_RECEIPT = Outcome(Status.LASTING, "it is not known how far the patch got; take it back by hand")
 
 
 class PatchSettings(TreeSettings, kw_only=True, frozen=True):
@@ -118,6 +119,8 @@ class PatchActuator(Actuator):
         )
 
     def undo(self, preview: Preview, receipt: dict[str, Any], why: str) -> Outcome:
+        if not receipt:
+            return NO_RECEIPT
         try:
             now = self._read(changes_in(preview))
             restored = _restored(preview, receipt, now)
@@ -129,6 +132,8 @@ class PatchActuator(Actuator):
         return self.inspect_undo(preview, receipt, why) if outcome.status is Status.UNKNOWN else outcome
 
     def inspect_undo(self, preview: Preview, receipt: dict[str, Any], why: str) -> Outcome:
+        if not receipt:
+            return NO_RECEIPT
         changes = changes_in(preview)
         try:
             now = self._sweep(changes)

@@ -26,10 +26,13 @@ class Book:
         self.store = store
         self.now, self.wall = store.now(), store.clock.wall()
         self.batch = Batch(store)
+        store.go_on_after_restore(self.batch)
         self.cases = {case.id: case for case in store.live_cases() if case.kind != "question"}
         self.problems = {(case.rule, case.key): case for case in self.cases.values()}
         self.live = {change.id: change for change in store.live_changes()}
         self.recent = {change.id: change for change in store.changes_since(self.now - DAY)} | self.live
+        for id in self._in_use():  # now, so that no decision needs a disk that may have failed
+            self.change(id)
         self.moves = 0  # counts up at every change of state
         self.stall = ""  # why the last commit failed
         self.stalls = 0
@@ -37,6 +40,10 @@ class Book:
         self._unsaved: dict[str, Case | Change] = {}
         self._urgent = False
         self._effects: list[Callable[[], None]] = []
+
+    def _in_use(self) -> set[str]:
+        of_cases = {id for case in self.cases.values() for id in case.changes}
+        return {*of_cases, *self.live, *(change.follows for change in self.live.values() if change.follows)}
 
     def add(self, record: Case | Change) -> None:
         if isinstance(record, Case):
@@ -126,29 +133,31 @@ class Book:
 
     def commit(self) -> list[Callable[[], None]]:
         """Gives the effects that may now happen."""
-        for record in self._unsaved.values():
-            self.batch.save(record)
         try:
-            with self.store.write(self.batch):
-                pass
+            self._write()
+            if self.store.is_journal_behind:  # nothing is done that the journal cannot tell of
+                self._write()
         except StorageError as error:
-            del self.batch.statements[len(self.batch.statements) - len(self._unsaved) :]
+            self._urgent = True
             if not self.stall:
                 self.stalls += 1
                 self.record("storage_down", f"{error}; nothing is done or spent until it can be written")
                 self.store.echo(self.batch.events.pop())  # now, and not only when it is over
             self.stall = str(error)
             return []
-        effects = self._effects
-        self.batch, self._unsaved, self._urgent, self._effects = Batch(self.store), {}, False, []
-        self.commit_at_tick = False
+        effects, self._effects = self._effects, []
+        self._urgent = self.commit_at_tick = False
         if self.stall:
             self.stall = ""
             self.record("storage_up", "the state can be written again")
         return effects
 
-    def forget_old(self) -> None:
-        def is_needed(change: Change) -> bool:
-            return change.id in self.live or change.id in self._unsaved or change.last_at > self.now - DAY
+    def _write(self) -> None:
+        with self.store.write(self.batch) as batch:
+            for record in self._unsaved.values():
+                batch.save(record)
+        self.batch, self._unsaved = Batch(self.store), {}
 
-        self.recent = {id: change for id, change in self.recent.items() if is_needed(change)}
+    def forget_old(self) -> None:
+        needed, since = self._in_use() | self._unsaved.keys(), self.now - DAY
+        self.recent = {id: each for id, each in self.recent.items() if id in needed or each.last_at > since}

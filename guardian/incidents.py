@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from contextlib import suppress
 
 from guardian import rules
 from guardian.act.changes import Changes
@@ -14,6 +15,7 @@ from guardian.sensing import Sensing
 from sensors.base import Finding, Reading
 from state.history import DAY
 from state.records import Case, CaseState, ChangeState
+from state.store import StorageError
 
 OVERFLOW = "(more)"  # the key of the one incident that stands for all past a rule's cap
 MOST_SAMPLES = 3
@@ -160,7 +162,8 @@ class Incidents:
         book.add(case)
         book.record("opened", case.title, case, key=key, evidence=case.evidence)
         earlier = "SELECT count(*) FROM cases WHERE rule = ? AND key = ? AND at > ?"
-        case.occurrence = 1 + book.store.query(earlier, rule, key, book.now - 7 * DAY)[0][0]
+        with suppress(StorageError):  # sensing goes on without the disk
+            case.occurrence = 1 + book.store.query(earlier, rule, key, book.now - 7 * DAY)[0][0]
         if case.occurrence in RECURS:
             text = f"this keeps coming back: {case.occurrence} times within a week"
             book.record("recurring", text, case, times=case.occurrence)

@@ -3,11 +3,13 @@
 import fcntl
 import itertools
 import os
+import re
 from pathlib import Path
 from typing import BinaryIO
 
 FORMAT = 1
 _DATE = slice(len(b'{"v":1,"ts":"'), len(b'{"v":1,"ts":"2000-01-01'))
+_SEQ = re.compile(rb',"seq":(\d{1,18})}\r?\n')
 
 
 def line(seq: int, body: bytes) -> bytes:
@@ -27,10 +29,20 @@ class Journal:
             path, wanted = self._folder / f"{date}.jsonl", list(group)
             with path.open("a+b") as file:
                 fcntl.flock(file, fcntl.LOCK_EX)
-                last = _last_whole_line(file)
+                end, last = _last_whole_line(file)
+                if end < file.tell():  # a torn line
+                    file.truncate(end)
                 file.write(b"".join(line(seq, body) for seq, body in wanted if seq > last))
             self._unsynced.add(path)
             self.position = wanted[-1][0]
+
+    def last_written(self) -> int:
+        """In any of the files, since the date may have stepped back."""
+        last = 0
+        for path in self._folder.glob("????-??-??.jsonl"):
+            with path.open("rb") as file:
+                last = max(last, _last_whole_line(file)[1])
+        return last
 
     def sync(self) -> int:
         for path in filter(Path.exists, self._unsynced):
@@ -40,18 +52,12 @@ class Journal:
         return self.position
 
 
-def _last_whole_line(file: BinaryIO) -> int:
-    """Cuts off a torn line, and gives the `seq` of the one before."""
+def _last_whole_line(file: BinaryIO) -> tuple[int, int]:
+    """Where the whole lines end, and the last `seq` in them."""
     size, span = file.seek(0, os.SEEK_END), 256
     while True:
         start = file.seek(max(size - span, 0))
         tail = file.read()
-        end = tail.rfind(b"}\n")
-        mark = tail.rfind(b',"seq":', 0, max(end, 0))
-        if mark >= 0 or start == 0:
-            break
+        if (found := _SEQ.findall(tail)) or start == 0:
+            return start + tail.rfind(b"\n") + 1, int(found[-1]) if found else 0
         span *= 16
-    whole = start + end + 2 if mark >= 0 else 0
-    if whole < size:
-        file.truncate(whole)
-    return int(tail[mark + len(b',"seq":') : end]) if mark >= 0 else 0

@@ -9,6 +9,7 @@ from state.store import Batch, Store
 
 NANO = 10**9
 HOUR = 3600
+LATE_START = 60  # seconds that a request may leave after it was planned, as when it waits for the disk
 
 
 def dollars(nano: int) -> str:
@@ -92,10 +93,10 @@ class Ledger:
             day = self.today()
             self._check(day, charge, caps)
             batch.put("day", day)
+            batch.put("anchor", self._store.anchor())  # the day's end holds on this timeline only
             insert = "INSERT INTO charges (day, root, run, nano, until) VALUES (?, ?, ?, ?, ?) RETURNING id"
-            id = self._store.query(insert, day.number, charge.root, charge.run, charge.nano, charge.until)[0][
-                0
-            ]
+            row = day.number, charge.root, charge.run, charge.nano, charge.until + LATE_START
+            ((id,),) = self._store.query(insert, *row)
             _add(batch, day, charge, 1, charge.nano, 0, 0)
         return Reservation(id, day, charge)
 

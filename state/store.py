@@ -35,12 +35,15 @@ class Batch:
         self._store = store
         self.statements: list[tuple[str, Sequence[Any]]] = []
         self.events: list[dict[str, Any]] = []
+        self._facts: dict[str, int] = {}  # where each is put, so that a batch that waits does not grow
 
     def execute(self, sql: str, *values: Any) -> None:
         self.statements.append((sql, values))
 
     def put(self, name: str, value: Any) -> None:
-        self.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, msgspec.json.encode(value))
+        at = self._facts.setdefault(name, len(self.statements))
+        row = name, msgspec.json.encode(value)
+        self.statements[at : at + 1] = [("INSERT OR REPLACE INTO facts VALUES (?, ?)", row)]
 
     def save(self, record: Case | Change) -> None:
         if isinstance(record, Case):
@@ -66,7 +69,7 @@ class Store:
     def __init__(self, folder: Path, clock: Clock, mask: Callable[[Any], Any] = lambda value: value) -> None:
         self.folder, self.clock, self.mask = folder, clock, mask
         self._lock = threading.RLock()
-        self._journal_behind = False
+        self.is_journal_behind = False
         self.echo: Callable[[dict[str, Any]], None] = lambda event: None  # hears of each committed event
         with self._explained():
             if not (folder / FILE).exists():
@@ -74,7 +77,8 @@ class Store:
             self._db = sqlite3.connect(
                 folder / FILE, timeout=10, isolation_level=None, check_same_thread=False
             )
-            self._check_version()
+            self._file = (folder / FILE).stat()
+            self._check_file()
             # Not WAL, which fails on network and Windows file systems.
             self._db.execute("PRAGMA journal_mode = PERSIST")
             self._db.execute("PRAGMA journal_size_limit = 1000000")
@@ -83,7 +87,8 @@ class Store:
         self._offset = timeline_offset(self.get("anchor", Anchor, None), clock)
 
     def _create(self) -> None:
-        if any((self.folder / "journal").glob("*.jsonl")):
+        was_used = any(self.folder.glob("journal/*.jsonl")) or (self.folder / f"{FILE}-journal").exists()
+        if was_used and not (self.folder / FILE).exists():  # another process may just have made it
             raise self._damaged("it is missing, though there is a journal")
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Made aside, so that an empty state file can only mean damage.
@@ -100,7 +105,9 @@ class Store:
         finally:
             draft.unlink(missing_ok=True)
 
-    def _check_version(self) -> None:
+    def _check_file(self) -> None:
+        if not ((path := self.folder / FILE).exists() and os.path.samestat(path.stat(), self._file)):
+            raise self._damaged("it was deleted or replaced while Guardian ran")
         (version,) = self._db.execute("PRAGMA user_version").fetchone()
         if version == 0:
             raise self._damaged("it is empty")
@@ -117,7 +124,7 @@ class Store:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.OperationalError, OSError) as error:
+        except (sqlite3.OperationalError, sqlite3.ProgrammingError, OSError) as error:
             raise StorageError(f"cannot use the state in {self.folder}: {error}") from error
         except sqlite3.DatabaseError as error:
             raise self._damaged(str(error)) from error
@@ -125,6 +132,16 @@ class Store:
     def check_integrity(self) -> None:
         if (verdict := self.query("PRAGMA quick_check(1)")[0][0]) != "ok":
             raise self._damaged(" ".join(verdict.split()))
+
+    def go_on_after_restore(self, batch: Batch) -> None:
+        """A backup is behind the journal files, which would take its new events for ones that they hold."""
+        with self._explained():
+            written = self._journal.last_written()
+        if written > (known := self.query("SELECT coalesce(max(seq), 0) FROM sqlite_sequence")[0][0]):
+            batch.execute("DELETE FROM sqlite_sequence")
+            batch.execute("INSERT INTO sqlite_sequence VALUES ('events', ?)", written)
+            text = f"{FILE} is {written - known} events older than the journal; what they spent is forgotten"
+            batch.record("restored", text)
 
     def now(self) -> float:
         """The timeline: seconds that never jump, go on across restarts and count suspended time."""
@@ -164,16 +181,20 @@ class Store:
         return self.load(Change, "SELECT body FROM changes WHERE at >= ? ORDER BY at", at)
 
     @contextmanager
-    def write(self, batch: Batch | None = None) -> Iterator[Batch]:
-        """Commits the batch at the end. No other writer can come between a query here and that commit."""
-        batch = batch or Batch(self)
+    def write(self, along: Batch | None = None) -> Iterator[Batch]:
+        """Commits `along` and a new batch at the end. No writer can come between a query here and that.
+
+        If it fails, `along` is as it was, and can be committed later.
+        """
+        along, batch = along or Batch(self), Batch(self)
         with self._lock, self._explained():
-            if self._journal_behind:
+            self._check_file()
+            if self.is_journal_behind:
                 self._catch_up()
             self._db.execute("BEGIN IMMEDIATE")
             try:
                 yield batch
-                for sql, values in batch.statements:
+                for sql, values in along.statements + batch.statements:
                     self._db.execute(sql, values)
                 self._db.execute("COMMIT")
             except BaseException:
@@ -182,15 +203,15 @@ class Store:
             # The batch is safe by now. If the journal stays behind, the next write fails.
             with suppress(OSError, sqlite3.OperationalError):
                 self._catch_up()
-        for event in batch.events:
+        for event in along.events + batch.events:
             self.echo(event)
 
     def _catch_up(self) -> None:
-        self._journal_behind = True
+        self.is_journal_behind = True
         newer = "SELECT seq, body FROM events WHERE seq > ? ORDER BY seq LIMIT 1000"
         while events := self._db.execute(newer, (self._journal.position,)).fetchall():
             self._journal.append(events)
-        self._journal_behind = False
+        self.is_journal_behind = False
 
     def checkpoint(self, batch: Batch) -> None:
         """Notes the time, and how far the journal files are safely on disk."""

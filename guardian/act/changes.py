@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from actuators.base import Arguments, Outcome, Refused, Status
+from actuators.history import Busy
 from guardian.act import gate
 from guardian.act.drafts import preview_of, previewed, shown
 from guardian.act.probation import Probations
@@ -118,10 +119,17 @@ class Changes:
             if change.state in (ChangeState.QUEUED, ChangeState.PENDING):
                 if change.action not in self._parts.actuators:
                     self.lapse(change, f"the action {change.action} is no longer in the config")
+                elif change.purpose == "fix" and not self._is_allowed(change):
+                    self.lapse(change, f"its rule no longer allows {change.action}")
                 elif change.state == ChangeState.QUEUED and change.id not in self._previewing:
                     self._admit(change)
         if len(self._previewed_at) > len(self._book.live):
             self._previewed_at = {id: at for id, at in self._previewed_at.items() if id in self._book.live}
+
+    def _is_allowed(self, fix: Change) -> bool:
+        rules = self._parts.config.file.rule
+        names = {fix.rule, *(case.rule for case in self._book.sharing(fix))}
+        return any(name in rules and fix.action in rules[name].actions for name in names)
 
     def _admit(self, change: Change) -> None:
         book, settings = self._book, self._parts.config.actions[change.action].settings
@@ -206,18 +214,23 @@ class Changes:
         return True
 
     def _preview_again(self, change: Change) -> None:
-        def preview() -> dict[str, Any] | str:
+        def preview() -> dict[str, Any] | str | None:
             try:
                 return previewed(self._parts, change.action, change.preview["arguments"])
+            except Busy:
+                return None
             except Refused as refusal:
                 return str(refusal)
 
-        def compare(fresh: dict[str, Any] | str) -> None:
+        def compare(fresh: dict[str, Any] | str | None) -> None:
             self._previewing.discard(change.id)
             if change.state not in (ChangeState.QUEUED, ChangeState.PENDING) or self.last_ended_at > began:
                 return
             was_shown = change.approved_at is not None or change.state == ChangeState.PENDING
-            if isinstance(fresh, str):
+            if fresh is None:  # no reason to lose an approval
+                change.due_at = self._book.now + PREVIEW_LASTS
+                self._defer(change, "git is busy")
+            elif isinstance(fresh, str):
                 self.lapse(change, f"it no longer applies: {fresh}")
             elif fresh["preview"] != change.preview and was_shown:
                 self.lapse(change, "its target has changed since the preview")
