@@ -65,12 +65,15 @@ class Reader:
         origin, arguments = get_origin(kind), get_args(kind)
         if isinstance(value, float) and not math.isfinite(value):
             raise Wrong(where, "expected a finite number")
+        if isinstance(value, str) and "\0" in value and kind is Path:
+            raise Wrong(where, "a path cannot hold a NUL character")
         if origin is Annotated:
             return _convert(self._read(value, arguments[0], where), kind, where)
         if origin in (Union, UnionType):
             return self._first_fit(value, [each for each in arguments if each is not NoneType], where)
         if origin is Literal:
-            if (word := str(value).strip().lower()) not in (valid := {str(each): each for each in arguments}):
+            valid = {str(each).lower(): each for each in arguments}
+            if (word := str(value).strip().lower()) not in valid:
                 raise Wrong(where, f"{value!r} is not valid{nearest(word, valid)}")
             return valid[word]
         if origin is dict:
@@ -133,6 +136,8 @@ class Reader:
         name = _convert(name, str, where)
         if source not in SECRET_SOURCES:
             raise Wrong(join(where, source), f"unknown key{nearest(source, SECRET_SOURCES)}")
+        if "\0" in name:
+            raise Wrong(join(where, source), "a name cannot hold a NUL character")
         if source == "env":
             if not (secret := os.environ.get(name, "").strip()):
                 raise Wrong(where, f"the environment variable {name} is not set")
