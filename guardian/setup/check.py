@@ -1,8 +1,11 @@
 """One line of `guardian doctor`."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
+
+ADVICE = re.compile(r"[:;] (?=(?:add|check|create|finish|give|install|make|raise|run|set|stop) )")
 
 
 class Check(Struct, frozen=True):
@@ -14,6 +17,6 @@ class Check(Struct, frozen=True):
 
 
 def explained(part: str, state: Literal["warn", "fail"], problem: str, otherwise: str) -> Check:
-    """For a part's own words, which often end in "; the remedy"."""
-    text, _, remedy = problem.rpartition("; ")
-    return Check(part, state, text, remedy) if text else Check(part, state, problem, otherwise)
+    """For a part's own words, which often end in advice."""
+    text, *advice = ADVICE.split(problem, 1)
+    return Check(part, state, text, advice[0] if advice else otherwise)

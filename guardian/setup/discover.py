@@ -2,6 +2,7 @@
 
 import re
 import time
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -111,7 +112,8 @@ def _numbers(value: Any, path: tuple[str, ...]) -> Iterator[str]:
 
 
 def _new_name(text: str, taken: dict[str, Table]) -> str:
-    stem = re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")[:40] or "device"
+    letters = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    stem = re.sub(r"[^a-z0-9]+", "_", letters.lower()).strip("_")[:40] or "device"
     is_free = stem not in taken and stem not in ("host", *ACCESS_LOGS)
     return stem if is_free else f"{stem}-{len(taken) + 1}"  # no stem has a hyphen
 

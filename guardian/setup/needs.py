@@ -17,6 +17,7 @@ from guardian.settings import Reader, Wrong
 from state.clock import Clock
 
 BECOMES_ROOT = {"sudo", "doas", "pkexec"}
+STAND_INS = {"mqtt.url": "mqtts://secret.invalid", "web.listen": "secret.invalid:1", "timezone": "UTC"}
 
 
 @dataclass
@@ -52,9 +53,8 @@ class _NotingReader(Reader):
         try:
             return super()._secret(source, name, where)
         except Wrong:
-            if where.lower() == "mqtt.url":
-                return "mqtts://secret.invalid"
-            return "https://secret.invalid/" if "url" in where.rpartition(".")[2].lower() else "secret"
+            is_url = "url" in where.rpartition(".")[2].lower()
+            return STAND_INS.get(where.lower(), "https://secret.invalid/" if is_url else "secret" * 8)
 
 
 def needs_of(path: Path) -> Needs:

@@ -103,8 +103,11 @@ def _verdict(part: str, look: _Look) -> Check:
     if look.problem:
         remedy = "mend the broker first" if sensor.needs_broker else f"put that right, or correct [{part}]"
         return explained(part, "fail", look.problem, remedy)
+    if look.last_lines:
+        return Check(part, "ok", f"its last line: {look.last_lines[0]}")
     if sensor.reads_lines:
-        return Check(part, "ok", f"its last line: {look.last_lines[0]}" if look.last_lines else "no line yet")
+        remedy = f"if it should have one, correct [{part}]; the journal takes the group systemd-journal"
+        return Check(part, "warn", "it shows no line yet", remedy)
     if sensor.finds_faults:
         return Check(part, "ok", "can be read", details=[each.detail for each in readings][:MOST_SHOWN])
     known = [each for each in readings if each.value is not None]
@@ -112,7 +115,8 @@ def _verdict(part: str, look: _Look) -> Check:
     lines = [_spell(each) for each in known[:MOST_SHOWN]]
     lines += [f"and {len(known) - MOST_SHOWN} more"] * (len(known) > MOST_SHOWN)
     lacking = [each for each in look.lacking() if not each.name.endswith(TAKES_TIME)]
-    causes = "; ".join(f"{label(each.name, each.key)} is unknown: {each.detail}" for each in lacking[:3])
+    by_cause = {each.detail: each for each in lacking[:3]}
+    causes = "; ".join(f"{label(each.name, each.key)} is unknown: {why}" for why, each in by_cause.items())
     if sensor.needs_broker and (lacking or not readings):
         remedy = f"many devices report only every few minutes: try --wait 330, or correct [{part}]"
         return Check(part, "warn", causes or "no message yet", remedy, lines)
