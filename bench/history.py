@@ -11,6 +11,8 @@ from bench import year
 from bench.contestants import Guardian
 from bench.idle import HOST
 from bench.report import Row, Trial, expect
+from bench.web import Page
+from guardian.web.charts import PERIODS
 
 BARE = [sys.executable, "-P", "-c", "import json, sqlite3, tomllib, argparse, msgspec"]
 COMMANDS = (
@@ -21,6 +23,8 @@ COMMANDS = (
     "report",
     "runbooks",
 )
+CHARTS = [f"/chart?name=host.cpu&period={period}" for period in PERIODS]
+PAGES = "/", "/incidents", "/sensors", *CHARTS, "/spend", "/report", "/metrics"
 
 
 def _command(argv: list[str]) -> Callable[[], object]:
@@ -39,7 +43,9 @@ def _milliseconds(times: int, *calls: Callable[[], object]) -> list[float]:
 
 
 def run(trial: Trial) -> Iterator[Row]:
-    old, new = Guardian(trial.room("old"), HOST), Guardian(trial.room("new"), HOST)
+    old_page, new_page = Page(), Page()
+    old = Guardian(trial.room("old"), HOST, old_page.table)
+    new = Guardian(trial.room("new"), HOST, new_page.table)
     incident = year.write(old.state)
     with old, new:
         told = subprocess.check_output(old.command("journal", "--kind", "opened", "-n", "9999", "--json"))
@@ -56,3 +62,8 @@ def run(trial: Trial) -> Iterator[Row]:
             yield Row(f"`guardian {words}`, a year", "ms", ours, "no history", without)
         (ours,) = _milliseconds(times, _command(old.command("explain", incident)))
         yield Row("`guardian explain ID`, a year", "ms", ours)
+        for path in PAGES:
+            ours, without = _milliseconds(times, partial(old_page.get, path), partial(new_page.get, path))
+            yield Row(f"Page `{path}`, a year", "ms", ours, "no history", without)
+        (ours,) = _milliseconds(times, partial(old_page.get, f"/incident/{incident}"))
+        yield Row("Page `/incident/ID`, a year", "ms", ours)
