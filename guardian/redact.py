@@ -6,6 +6,7 @@ Every repetition below is possessive or bounded, so that time is linear in the t
 import json
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -151,6 +152,7 @@ class Redactor:
             for each in sorted(spellings, key=len, reverse=True)
         )
         self._known = re.compile(rf"{re.escape(MASK)}|(?P<known>{known})") if known else None
+        self._name = lru_cache(256, typed=True)(self.value)  # every event has the same few field names
 
     def text(self, text: str) -> str:
         if self._known:
@@ -169,7 +171,7 @@ class Redactor:
     def _walk(self, value: Any, key: str) -> Any:
         if isinstance(value, dict):
             return {
-                self._walk(name, ""): self._walk(item, _meaning(str(name), value))
+                self._name(name): self._walk(item, _meaning(str(name), value))
                 for name, item in value.items()
             }
         if isinstance(value, list | tuple):
