@@ -200,7 +200,8 @@ class Trial:
     def _require_fair(self) -> None:
         for event in self._daemon.events("halted", "cycle", "model_down"):
             if event.get("reason") == "budget":
-                raise Interrupted(f"the next request does not fit within --max-usd ({event['text']})")
+                is_money = "_usd is" in event["text"]
+                raise Interrupted("the next request might pass --max-usd" if is_money else event["text"])
             if event["kind"] == "model_down" and event["fault"] != Fault.TIMEOUT:
                 raise Interrupted(event["text"])
 
