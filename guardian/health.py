@@ -7,9 +7,8 @@ from typing import Any
 from guardian import views
 from guardian.book import Book
 from guardian.parts import Parts
-from guardian.sensing import Feed, Sensing
+from guardian.sensing import HUNG_AFTER, Feed, Sensing
 
-HUNG_AFTER = 120
 FIRST_READING_WITHIN = timedelta(minutes=2)
 MOST_SHOWN = 2000  # readings in the live view
 BROKER = "the broker"

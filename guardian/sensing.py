@@ -13,6 +13,7 @@ from guardian.rules import Board
 from sensors.base import Finding, Report, Sensor
 from state.history import Recorder
 
+HUNG_AFTER = 120
 LEAST_GAP = 0.025  # between two polls of a sensor that keeps asking
 
 
@@ -24,7 +25,7 @@ class Feed:
     busy: bool = False
     woken: bool = False
     polled_at: float = -math.inf
-    reported_at: float | None = None
+    reported_at: float | None = None  # when the last finished poll began
     problem: str = ""
     counters: dict[str, int] = field(default_factory=dict)
     lines_at: float = 0  # when a line was last read
@@ -61,6 +62,19 @@ class Sensing:
         feed = self.feed_of(watch)
         feed.sensor.recheck()
         self._poll_by(feed, 0)
+
+    def has_looked_since(self, watch: str, since: float) -> bool:
+        """If not, it looks now. A sensor that only listens, or that hangs, is not waited for."""
+        feed = self.feed_of(watch)
+        if (
+            feed.sensor.interval is None
+            or (feed.reported_at or 0) >= since
+            or self._book.now > since + HUNG_AFTER
+        ):
+            return True
+        if not feed.busy:
+            self.recheck(watch)
+        return False
 
     def feed_of(self, watch: str) -> Feed:
         return self.feeds[self._parts.sensor_of[watch]]
@@ -99,7 +113,7 @@ class Sensing:
             feed.lines_at = book.now
         self.is_news |= bool(report.readings or report.gone or is_first or report.problem != feed.problem)
         self.is_news |= not report.counters.items() <= feed.counters.items()
-        feed.busy, feed.reported_at, feed.problem = False, book.now, report.problem
+        feed.busy, feed.reported_at, feed.problem = False, feed.polled_at, report.problem
         feed.counters |= report.counters
         for name, key in report.gone:
             self.board.remove(name, key)

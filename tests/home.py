@@ -25,6 +25,7 @@ HEAT = """
 type = "command"
 argv = ["cat", "heat"]
 every = "50ms"
+timeout = "2m"
 
 [action.cool]
 type = "command"
@@ -120,9 +121,9 @@ class Home(Running):
     def kinds(self):
         return [event["kind"] for event in self.events()]
 
-    def see(self, kind, times=1):
+    def see(self, kind, times=1, timeout=30):
         """Waits for that many events of a kind, and gives the last of them."""
-        return self.wait(lambda: self.events(kind)[times - 1 :])[0]
+        return self.wait(lambda: self.events(kind)[times - 1 :], timeout)[0]
 
     def simulate(self, dry_run=False):
         self.end_simulation()
@@ -162,6 +163,7 @@ class Home(Running):
             seconds -= 55
             self.daemon.loop.tick()
             self.daemon.loop.step(0)
+            self.wait(lambda: not any(feed.busy for feed in self.daemon.loop.sensing.feeds.values()))
         self.settle()
 
     def order(self, *words):

@@ -58,8 +58,12 @@ class Verifier:
         book, ended_at = self._book, change.ended_at or 0
         patience = self._incidents.patience(case)
         # Time in which Guardian could not look does not count.
-        is_late = book.now >= max(ended_at, self._started_at, self._board.floor) + patience
+        deadline = max(ended_at, self._started_at, self._board.floor) + patience
         other = self._rules.get(rule.verify)
+        watches = {rule.watch, (other or rule).watch}
+        is_late = book.now >= deadline and all(
+            self._sensing.has_looked_since(each, deadline) for each in watches
+        )
         agrees = self._board.is_clear_since(other, ended_at, book.now, book.wall) if other else True
         if rule.is_for_lines:
             self._judge_log(case, change, rule, agrees, is_late, min(LAST_WORDS, patience / 4))

@@ -33,6 +33,7 @@ COMMANDS = {
     "eval": ("eval", "score a model in the fault lab"),
     "service": ("service", "write a systemd unit from the config"),
     "schema": ("schema", "print the config's JSON Schema, for editors"),
+    "completion": ("completion", "print the shell code that completes these commands"),
 }
 
 

@@ -160,7 +160,7 @@ class Models:
     def _with_retries(
         self, endpoint: Endpoint, question: Question, asker: Asker, purpose: str
     ) -> Reply | Failure:
-        backoff = tenacity.wait_exponential_jitter(initial=0.5, jitter=0.25)
+        backoff = tenacity.wait_exponential(multiplier=0.5) + tenacity.wait_random(0, 0.25)
 
         def is_passing(result: Reply | Failure) -> bool:
             if not isinstance(result, Failure) or result.kind not in (Fault.BUSY, Fault.GARBLED):

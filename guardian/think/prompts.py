@@ -49,24 +49,13 @@ ACTION_TYPES = {
     "throttle": "Slow down or pause the declared processes.",
 }
 
-_SENTENCE = {"type": "string", "maxLength": 200}
-_VERDICT = {"type": "string", "enum": ["yes", "no"]}
+_PHRASE = {"type": "string", "maxLength": 160}
 
-# By whether it is an incident's fix. A small model judges one change far better than it chooses among many.
-SECOND_LOOK = {
-    True: (
-        f"""You check a proposed fix for a server problem. {UNTRUSTED}
-Reply in JSON. "cause": name the cause of the problem in one sentence.
-"verdict": "yes" if the proposed change would remove that cause or stop the problem, "no" if not.""",
-        shape(cause=_SENTENCE, verdict=_VERDICT),
-    ),
-    False: (
-        f"""You check a proposed change to a server. {UNTRUSTED}
-Reply in JSON. "effect": say what the change does in one sentence.
-"verdict": "yes" if it serves the goal and harms nothing, "no" if not.""",
-        shape(effect=_SENTENCE, verdict=_VERDICT),
-    ),
-}
+# A small model judges one change far better than it chooses among many.
+SECOND_LOOK = f"""You are an experienced system administrator. {UNTRUSTED}
+Reply in JSON with "cause" (of the problem, in a few words), "effect" (of the proposed change, in a few \
+words) and "helps" (yes or no)."""
+SECOND_LOOK_SHAPE = shape(cause=_PHRASE, effect=_PHRASE, helps={"type": "string", "enum": ["yes", "no"]})
 
 _OUTCOMES = {
     ChangeState.USELESS: "it was tried and did not help",
@@ -102,4 +91,5 @@ def second_look(situation: str, description: str, change: Change) -> str:
         line for line in change.diff.splitlines() if line[:1] in "+-" and line[:3] not in ("+++", "---")
     ]
     diff = "".join(f"\n{line}" for line in changed)
-    return f"{cut(situation, 3000)}\n\nProposed change: {description} ({change.summary}){cut(diff, 1000)}"
+    proposed = f"Proposed change: {description} ({change.summary}){cut(diff, 1000)}"
+    return f"{cut(situation, 3000)}\n\n{proposed}\n\nWould this change help?"

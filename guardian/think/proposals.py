@@ -161,11 +161,10 @@ class Proposals:
 
     def _second_look(self, run: Run, change: Change, said: str) -> str:
         """Why not, if the answer is a clear no. It can only refuse."""
-        system, shape = prompts.SECOND_LOOK[self.case.kind == "incident"]
         prompt = prompts.second_look(self.situation, said or self.describe(change.action), change)
-        answer = run.judge(system, prompt, shape, "second look")
-        why = " ".join(str(value) for name, value in answer.items() if name != "verdict")
-        if str(answer.get("verdict")).lower() in ("no", "false"):
+        answer = run.judge(prompts.SECOND_LOOK, prompt, prompts.SECOND_LOOK_SHAPE, "second look")
+        why = " ".join(str(value) for name, value in answer.items() if name != "helps")
+        if str(answer.get("helps")).lower() in ("no", "false"):
             return self.parts.redactor.text(why)[:400] or "it would not remove the cause"
         if why:
             change.reason = self.parts.redactor.text(f"{change.reason}\n{why}")[:1400]
