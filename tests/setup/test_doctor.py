@@ -11,13 +11,8 @@ from tests.models import call, error, say
 from tests.waiting import until
 
 LOG = """
-[sensor.app]
-type = "log"
-path = "app.log"
-
-[rule.errors]
-watch = "app"
-match = "ERROR"
+sensor.app = { type = "log", path = "app.log" }
+rule.errors = { watch = "app", match = "ERROR" }
 """
 
 
@@ -149,7 +144,7 @@ def test_a_model_that_fails(home, doctor, model, script, settings, limits, remed
 
 
 def test_what_a_rule_would_have_matched(home):
-    home.configure(LOG, '[rule.other]\nwatch = "app"\nmatch = "fine"')
+    home.configure(LOG, 'rule.other = { watch = "app", match = "fine" }')
     home.write("app.log", "ERROR job 1\nfine\nERROR job 2\nERROR \x1b[2Jdisk password=hunter2hunter2\n")
     home.write("old.log", "ERROR once\r\n")
     view = home.json("doctor", "--rule", "errors")

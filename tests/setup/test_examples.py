@@ -21,7 +21,8 @@ MODEL = {"name": "any", "base_url": "http://model.invalid/v1"}
 def documented():
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
         text = page.read_text()
-        blocks = list(re.finditer(r"^```toml\n(.*?)^```", text, re.M | re.S))
+        blocks = re.finditer(r"^```toml\n(.*?)^```", text, re.M | re.S)
+        blocks = [block for block in blocks if "[scenario." not in block[1]]  # those are for `guardian eval`
         for block in blocks:
             if re.search(r"^\[(sensor|action|rule)\.", block[1], re.M):
                 line = text.count("\n", 0, block.start()) + 1
