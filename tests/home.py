@@ -46,6 +46,16 @@ watch = "heat.value"
 above = 80
 """
 
+LOG = """
+[sensor.app]
+type = "log"
+path = "app.log"
+
+[rule.errors]
+watch = "app"
+match = "ERROR"
+"""
+
 
 class SkewedClock(Clock):
     """Runs on its own, and can be pushed."""

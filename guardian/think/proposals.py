@@ -152,7 +152,7 @@ class Proposals:
                 action=action,
             )
             if is_fix and self.is_exhausted():
-                raise Stop(Ending("escalated", f"no allowed change would help: {refusal}"))
+                raise Stop(Ending("escalated", f"no allowed change would help: {refusal}", exhausted=True))
             return Outcome(Status.LASTING, f"not done, as it would not help: {refusal}")
         change.objection = self.parts.redactor.text(self.review(run, change))
         if is_fix:

@@ -4,13 +4,12 @@ import json
 
 import pytest
 
-from tests.home import HEAT, model_table
+from tests.home import HEAT, LOG, model_table
 from tests.models import call, say
 
 BOTH = 'actions = ["cool", "vent"]\n'
 FIX = BOTH + 'fix = { action = "cool" }\n'
 CONFIRMED = HEAT.replace('"auto"', '"confirm"')
-LOG = '[sensor.app]\ntype = "log"\npath = "app.log"\n[rule.errors]\nwatch = "app"\nmatch = "ERROR"\n'
 SETTING = """
 [action.edit]
 type = "patch"

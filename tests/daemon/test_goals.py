@@ -263,7 +263,8 @@ def team(review):
 
 @pytest.fixture
 def service(home):
-    start = '. service/app.conf; [ "$workers" -gt 0 ] || { echo "FATAL workers must be above 0" >> app.log; exit 1; }'
+    start = """. service/app.conf
+        [ "$workers" -gt 0 ] || { echo "FATAL workers must be above 0" >> app.log; exit 1; }"""
     home.append("app.log")
     return home.repository("service", {"app.conf": "workers=0\n", "start.sh": start})
 
@@ -342,7 +343,12 @@ def test_delegating_the_same_task_again_and_again_is_a_loop(home, model, service
 
 def test_a_team_can_take_an_incident_and_a_users_own_role_can_fetch_its_urls(home, model):
     home.write("heat", 90)
-    role = f'[role.plumber]\ninstructions = "Mind the pumps."\ntools = ["cool", "fetch_url"]\nurls = ["{model.url}/manual"]'
+    role = f"""
+        [role.plumber]
+        instructions = "Mind the pumps."
+        tools = ["cool", "fetch_url"]
+        urls = ["{model.url}/manual"]
+    """
     model.script = [
         call("delegate", role="plumber", task="Cool it"),
         call("fetch_url", url=f"{model.url}/manual"),

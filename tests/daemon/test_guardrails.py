@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.home import HEAT, model_table
+from tests.home import HEAT, LOG, model_table
 from tests.models import ModelServer, call, calls, drip, drop, error, hang, raw, say
 
 ACTIONS = 'actions = ["cool", "vent"]'
@@ -117,14 +117,14 @@ def test_long_results_are_cut_and_the_prompt_fits_4k(home, model):
 
 
 def rewordings():
-    for n in itertools.count():
-        reply = calls(("read_sensor", '{"name":' + " " * n + '"heat"}'))
+    replies = [calls(("read_sensor", '{"name":' + " " * n + '"heat"}')) for n in range(9)]
+    for n, reply in enumerate(replies):
         reply["choices"][0]["message"]["content"] = f"Look number {n}."
-        yield reply
+    return replies
 
 
 HOSTILE = {
-    "endless repeats": (lambda: lambda body, replies=rewordings(): next(replies), "loop", 3),
+    "endless repeats": (rewordings, "loop", 3),
     "unknown tools": (lambda: [call("rm"), call("sudo"), call("bash")], "loop", 3),
     "cut off": (lambda: [cut_off(call("cool")), cut_off(say("a b")), cut_off(say("c d"))], "loop", 4),
     "chanting": (lambda: [cut_off(say("I will now cool the rack down for you. " * 50))], "loop", 1),
@@ -201,10 +201,10 @@ def test_a_spent_budget_stops_only_thinking_and_comes_back_the_next_day(home, mo
 def test_one_noisy_rule_leaves_the_others_their_share(home, model):
     model.script = [say("No idea.")]
     home.append("app.log")
-    noisy = '[sensor.app]\ntype = "log"\npath = "app.log"\n[rule.noisy]\nwatch = "app"\nmatch = "E"\ndiagnose = true'
+    noisy = LOG + "diagnose = true"
     home.write("heat", 50)
     home.configure(model_table(model), "[limits]\ndaily_calls = 6", HEAT + ACTIONS, noisy).simulate()
-    home.append("app.log", *(f"E {word}" for word in ("disk", "link", "port", "user", "mount", "cron")))
+    home.append("app.log", *(f"ERROR {word}" for word in ("disk", "link", "port", "user", "mount", "cron")))
     assert "share" in home.see("halted", 3)["text"]
     model.script = [call("cool")]
     home.write("heat", 90)
@@ -258,9 +258,8 @@ def test_secrets_reach_no_model_journal_or_log_and_a_key_only_its_own_endpoint(h
     home.append("app.log")
     model.script = [call("read_log"), call("escalate", reason=f"I saw {secrets[1]}")]
     home.write("heat", 50)
-    errors = '[sensor.app]\ntype = "log"\npath = "app.log"\n[rule.errors]\nwatch = "app"\nmatch = "ERROR"\n'
     models = model_table(model, api_key_env='"FIRST_KEY"'), model_table(second_model, "other")
-    home.configure(*models, HEAT, errors + ACTIONS).start()
+    home.configure(*models, HEAT, LOG + ACTIONS).start()
     line = "ERROR cannot reach postgres://app:{}@db/main with {} and {} at latitude={}".format(*secrets)
     home.append("app.log", line)
     home.see("acted")

@@ -7,9 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.home import GUARDIAN
-
-LOG = '[sensor.app]\ntype = "log"\npath = "app.log"\n[rule.errors]\nwatch = "app"\nmatch = "ERROR"\n'
+from tests.home import GUARDIAN, LOG
 
 
 def test_control_characters_in_a_log_never_reach_the_terminal(home):
