@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 import msgspec
+from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from guardian import locate
 from guardian.broker import Broker
@@ -33,6 +34,10 @@ COLOURS = {
 }
 
 
+class Interrupted(Failed):
+    """The connection dropped, so the list may be incomplete."""
+
+
 def fleet_options(parser: argparse.ArgumentParser) -> None:
     json_option(parser)
 
@@ -45,6 +50,7 @@ def fleet(args: argparse.Namespace) -> None:
     emit(args, hosts, _render)
 
 
+@retry(retry=retry_if_exception_type(Interrupted), stop=stop_after_attempt(3), reraise=True)
 def _listen(settings: MqttSettings) -> dict[str, dict[str, bytes]]:
     """Each host's payloads, by the last level of their topic."""
     heard: dict[str, dict[str, bytes]] = {}
@@ -60,13 +66,18 @@ def _listen(settings: MqttSettings) -> dict[str, dict[str, bytes]]:
     broker = Broker(settings)
     for leaf in ("status", "availability"):
         broker.subscribe(f"{topics.ROOT}/+/{leaf}", receive)
+    problems: list[str] = []  # one for each change of the connection; empty when it came up
+    broker.on_change(lambda: problems.append(broker.problem))
     broker.start()
     try:
-        if not broker.wait_ready(CONNECT_WITHIN):
-            raise Failed(broker.problem or "the MQTT broker does not answer the subscription")
+        is_ready = broker.wait_ready(CONNECT_WITHIN)
         deadline = time.monotonic() + LONGEST_WAIT
-        while has_grown.wait(QUIET) and time.monotonic() < deadline:
+        while is_ready and has_grown.wait(QUIET) and time.monotonic() < deadline:
             has_grown.clear()
+        if problems[1:] and not problems[0]:
+            raise Interrupted(problems[1])
+        if not is_ready:
+            raise Failed(broker.problem or "the MQTT broker does not answer the subscription")
     finally:
         broker.stop()
     if len(heard) > MOST_HOSTS:
