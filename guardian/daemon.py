@@ -1,5 +1,6 @@
 """Starts the parts, the scheduler and the loop, and stops them in order."""
 
+import ctypes
 import resource
 import signal
 import time
@@ -24,6 +25,9 @@ from state.store import StorageError, Store
 
 START_WITHIN = 5  # seconds for the broker and the first polls, after which the rest goes on without them
 STOP_WITHIN = 8  # seconds for a change under way, after which the next start looks at it
+
+# glibc keeps what a burst of log lines has freed, some 3 MiB, until it is asked. musl has no such call.
+_give_back_memory = getattr(ctypes.CDLL(None), "malloc_trim", lambda _pad: 0)
 
 
 class Daemon:
@@ -57,11 +61,15 @@ class Daemon:
             # The job only posts to the loop's queue, so it runs on the scheduler's own thread.
             self._scheduler = BackgroundScheduler(executors={"default": DebugExecutor()}, timezone=UTC)
             self._job = self._scheduler.add_job(
-                loop.tick, "interval", seconds=self._period, misfire_grace_time=None
+                self._tick, "interval", seconds=self._period, misfire_grace_time=None
             )
             self._scheduler.start()
             stack.callback(self._scheduler.shutdown, wait=False)
             self._stack = stack.pop_all()
+
+    def _tick(self) -> None:
+        _give_back_memory(0)
+        self.loop.tick()
 
     def _announce(self) -> None:
         loop, config = self.loop, self.parts.config
