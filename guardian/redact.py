@@ -43,6 +43,7 @@ _VALUE = (
     rf"|{_HARMLESS}{_SCHEME}(?P<bare>{_BARE}))"
 )
 _ASSIGN = r"\\?[\"']?[ \t]*+(?:=>|:=|=(?!=)|:(?!:))"
+_NO_NEXT_URL = r"(?!://[^\s:/@\"]{0,100}+:)"  # one that is glued on, with a password of its own
 _DEGREES = r"[-+]?\d{1,3}\.\d++"
 
 _BASE64 = r"[A-Za-z0-9+/=]"
@@ -89,7 +90,8 @@ _RULES = [
     ("://", r"\b(?:tgram|discord|slack|pover|pbul|msteams|gotifys?)://(?P<apprise>[^\s\"',]++)"),
     (
         "@",
-        r"://[^\s:/\[\"]*+:(?!\d++[/?#\",])(?P<password>[^\s/\"]+(?=@)|[^\s@\"]{1,128}+(?=@))"
+        rf"://[^\s:/\[\"]*+{_NO_NEXT_URL}:(?!\d++[/?#\",])"
+        rf"(?P<password>[^\s/\"]+(?=@)|(?:{_NO_NEXT_URL}[^\s@\"]){{1,128}}+(?=@))"
         r"|://(?P<token>[\w-]{20,}+)@",
     ),
     # Headers
@@ -171,8 +173,7 @@ class Redactor:
     def _walk(self, value: Any, key: str) -> Any:
         if isinstance(value, dict):
             return {
-                self._name(name): self._walk(item, _meaning(str(name), value))
-                for name, item in value.items()
+                self._name(name): self._walk(item, _meaning(str(name), value)) for name, item in value.items()
             }
         if isinstance(value, list | tuple):
             flags = [item if isinstance(item, str) and item.startswith("--") else "" for item in value]

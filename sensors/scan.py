@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ PATIENCE = 0.5  # seconds that an unfinished traceback is held back
 CONTINUES_WITHIN = 10.0  # seconds in which more lines of a trace still join the event before them
 
 _REMEMBERED = 16 * 1024  # bytes of the last event
+_HINT, _HINT_LOCK = Patterns([compiled(traces.HINT)]), threading.Lock()  # one for all sensors
 
 
 class _Last(NamedTuple):
@@ -30,7 +32,6 @@ class Scanner:
     def __init__(self, watches: Sequence[Watch], now: Callable[[], float]) -> None:
         self._watches = Watches(watches) if watches else None
         self._now = now
-        self._hint = Patterns([compiled(traces.HINT)])
         self._last: dict[str, _Last] = {}
         self._held_since: dict[str, float] = {}
         self._tally = Tally()
@@ -95,7 +96,7 @@ class Scanner:
         if not in_trace and counter.uniform(block):
             self._last[source] = _Last(last, now)
             return
-        if in_trace or not self._hint.only(frozenset(), block):
+        if in_trace or _may_hold_trace(block):
             text, position, plain = before + block, len(before), []
             for start, end in traces.spans(text):
                 if end > position:
@@ -106,3 +107,8 @@ class Scanner:
             block = b"".join([*plain, text[position:]])
         self._last[source] = _Last(traces.shortened(last, _REMEMBERED), now)
         counter.lines(block)
+
+
+def _may_hold_trace(block: bytes) -> bool:
+    with _HINT_LOCK:
+        return not _HINT.only(frozenset(), block)
