@@ -37,7 +37,7 @@ class ThrottleSettings(ActionSettings, kw_only=True, frozen=True):
         try:
             if self.match and re.search(self.match, ""):
                 raise ValueError("match: this pattern would match every process")
-        except re.error as error:
+        except (re.error, OverflowError) as error:
             raise ValueError(f"match: {error}") from error
 
 

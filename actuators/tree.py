@@ -10,6 +10,7 @@ from typing import Annotated
 
 from msgspec import Meta
 from wcmatch import glob
+from wcmatch._wcparse import PatternLimitException
 
 from actuators.base import ActionSettings, Refused
 
@@ -27,6 +28,10 @@ class TreeSettings(ActionSettings, kw_only=True, frozen=True):
         for pattern in self.paths:
             if pattern.startswith("/") or ".." in pattern.split("/"):
                 raise ValueError(f"paths: {pattern!r} must be relative to root, without '..'")
+        try:
+            glob.compile(self.paths, flags=glob.BRACE)
+        except PatternLimitException as error:
+            raise ValueError(f"paths: {error}") from None
         if not self.paths:
             raise ValueError("paths: give at least one pattern, or leave it out for all files")
 

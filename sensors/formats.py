@@ -97,7 +97,7 @@ def _clf_fields(text: str) -> dict[str, str]:
 def _json_fields(text: str) -> dict[str, str]:
     found: dict[str, str] = {}
     try:
-        _flatten(msgspec.json.decode(text), "", found, MAX_DEPTH)
+        _flatten(msgspec.json.decode(text, type=dict), "", found, MAX_DEPTH)
     except (ValueError, RecursionError):
         return {}
     if "request.uri" in found:

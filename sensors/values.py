@@ -83,7 +83,7 @@ def _plain(found: Any) -> Value:
         if not found:
             raise Unreadable("it is empty")
         if not _NUMBER.fullmatch(found):
-            return _BOOLEANS.get(found.lower(), found[:LONGEST_TEXT])
+            return _BOOLEANS.get(found.lower(), _short(found))
         found = float(found)
     if isinstance(found, bool | float):
         if not math.isfinite(found):
@@ -95,7 +95,12 @@ def _plain(found: Any) -> Value:
 
 
 def _field_names(document: Any) -> str:
-    return ", ".join(islice(_paths(document, ()), 30))[:LONGEST_TEXT] or "none"
+    return _short(", ".join(islice(_paths(document, ()), 30))) or "none"
+
+
+def _short(text: str) -> str:
+    """JSON can spell half of a surrogate pair, which nothing else can store or show."""
+    return text[:LONGEST_TEXT].encode(errors="replace").decode()
 
 
 def _paths(found: Any, path: tuple[str, ...]) -> Iterator[str]:

@@ -66,7 +66,7 @@ def _pieces(diff: str) -> Iterator[tuple[str, list[str], list[str]]]:
     _, *files = re.split(r"^--- .*\n\+\+\+ (.*)\n(?=@@)", diff, flags=re.M)
     for file, hunks in zip(files[::2], files[1::2], strict=True):
         for run in re.findall(r"(?:^[-+\\].*\n?)+", hunks, re.M):
-            old, new = ([line[1:] for line in run.splitlines() if line[:1] == sign] for sign in "-+")
+            old, new = ([line[1:] for line in run.split("\n") if line[:1] == sign] for sign in "-+")
             if len(old) == len(new):
                 yield from ((file, [one], [other]) for one, other in zip(old, new, strict=True))
             else:
