@@ -247,7 +247,8 @@ class Changes:
         self._jobs.run("preview", preview, compare, str)
 
     def approve(self, change: Change, at: float) -> None:
-        change.approved_at = at
+        # An approval may itself wake the loop after a sleep, and must not count as one from before it.
+        change.approved_at = self._book.now if at > self._book.now - PREVIEW_LASTS else at
         self._previewed_at.pop(change.id, None)
         self._book.move(change, Step.QUEUE)
         self._book.record("approved", f"approved: {change.summary}", change=change, **shown(change))
