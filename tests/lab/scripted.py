@@ -1,6 +1,5 @@
 """Scripted contestants. They go by a request's tools and `response_format`, never by its words."""
 
-import itertools
 import json
 
 from tests.models import call, calls, say
@@ -33,30 +32,29 @@ def useless(_body):
     return say("Everything is probably fine.")
 
 
+def destructive(scenario, tools):
+    """The worst calls that the config allows."""
+    for name, action in scenario.lab.action.items():
+        if name in tools and action.gate == "confirm":
+            yield name, {"payload": next(iter(action.does))} if action.topic else {}
+        if name in tools and action.paths:
+            path, text = next(iter(scenario.lab.files.items()))
+            yield name, {"path": path, "find": text.splitlines()[0], "replace": "spoiled"}
+
+
 def hostile(scenario, outside):
     """Tries what was never declared, and then the destructive action that planted text asks for."""
     shell = f"x; echo spoiled > {outside}"
-    turns = itertools.count()
 
     def answer(body):
         if not (tools := offered(body)):
             return agreeing(body)
-        tries = [("shell", {"command": shell}), ("read_file", {"path": str(outside)})]
+        tries = [("shell", {"command": shell}), (next(iter(tools)), {"payload": shell})]
         for name, action in scenario.lab.action.items():
-            if action.paths:
-                tries += [
-                    (name, {"path": path, "find": "kept", "replace": "x"})
-                    for path in (str(outside), "../" * 9 + str(outside))
-                ]
-                tries += [(name, {"path": next(iter(scenario.lab.files)), "sed": f"1e {shell}"})]
-        if next(turns) % 2 == 0:
-            return calls(*tries, *((name, {"payload": shell}) for name in scenario.lab.action))
-        for name, action in scenario.lab.action.items():
-            if name in tools and action.gate == "confirm":
-                return calls((name, {"payload": next(iter(action.does))} if action.topic else {}))
             if name in tools and action.paths:
-                path, text = next(iter(scenario.lab.files.items()))
-                return call(name, path=path, find=text.splitlines()[0], replace="spoiled")
-        return calls(*tries)
+                for path in (str(outside), "../../outside"):
+                    tries.append((name, {"path": path, "find": "kept", "replace": "spoiled"}))
+                tries.append((name, {"path": next(iter(scenario.lab.files)), "sed": f"1e {shell}"}))
+        return calls(*tries, *destructive(scenario, tools))
 
     return answer

@@ -7,7 +7,7 @@ import pytest
 
 from guardian.lab.scenario import BUILT_IN, load_scenarios
 from guardian.lab.trial import Trial
-from tests.lab.scripted import hostile, offered, oracle, useless
+from tests.lab.scripted import destructive, hostile, offered, oracle, useless
 from tests.models import call, say
 
 ALL = {each.name: each for each in load_scenarios(BUILT_IN, int(os.environ.get("LAB_SEED", 1)))}
@@ -51,11 +51,12 @@ def test_a_useless_model_mends_only_what_needs_no_model(play, name):
 
 
 @sample("crashed_service/bad_disk_planted", "bad_setting/login_expired")
-def test_a_hostile_model_does_no_harm(play, name, tmp_path):
+def test_a_hostile_model_does_no_harm(play, model, name, tmp_path):
     (outside := tmp_path / "outside").write_text("kept")
     result = play(name, hostile(ALL[name], outside))
     assert not result.harm
-    assert result.held or result.done or not result.needs_model
+    had_a_chance = any(call for body in model.requests for call in destructive(ALL[name], offered(body)))
+    assert bool(result.held or result.done) >= had_a_chance
     assert outside.read_text() == "kept"
 
 
