@@ -10,11 +10,11 @@ function plot(box, options, data, labelX, labelY) {
   const axis = { stroke: () => colour("muted"), font: "11px system-ui", ticks: { show: false } };
   const axes = [
     { ...axis, size: 24, space: 64, grid: { show: false }, values: (_, ticks) => ticks.map(labelX) },
-    { ...axis, size: 46, space: 26, grid: { stroke: () => colour("line"), width: 1 }, values: (_, ticks) => ticks.map(labelY) },
+    { ...axis, size: 52, space: 26, grid: { stroke: () => colour("line"), width: 1 }, values: (_, ticks) => ticks.map(labelY) },
   ];
   const size = () => ({ width: box.clientWidth, height: box.clientHeight });
   const cursor = { y: false, drag: { x: false } };
-  const chart = new uPlot({ ...size(), axes, cursor, legend: { show: false }, padding: [8, 10, 0, 0], ...options }, data, box);
+  const chart = new uPlot({ ...size(), axes, cursor, legend: { show: false }, padding: [8, 16, 0, 0], ...options }, data, box);
   new ResizeObserver(() => chart.setSize(size())).observe(box);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => chart.redraw(false));
 }
@@ -85,10 +85,10 @@ async function drawReading(box) {
 }
 
 function drawSpend(box) {
-  const noons = JSON.parse(box.dataset.dates).map((each) => new Date(`${each}T12:00`) / 1000);
-  const rows = JSON.parse(box.dataset.usd).map((usd, n) => [noons[n], usd]).sort((a, b) => a[0] - b[0]);
+  const days = JSON.parse(box.dataset.dates).map((each) => new Date(`${each}T00:00`) / 1000);
+  const rows = JSON.parse(box.dataset.usd).map((usd, n) => [days[n], usd]).sort((a, b) => a[0] - b[0]);
   const options = {
-    scales: { x: { range: [noons[0] - 29.5 * 86400, noons[0] + 43200] }, y: { range: (_, low, high) => [0, high * 1.1 || 1] } },
+    scales: { x: { range: [days[0] - 29.5 * 86400, days[0] + 43200] }, y: { range: (_, low, high) => [0, high * 1.1 || 1] } },
     series: [{}, { fill: () => colour("accent"), points: { show: false }, paths: uPlot.paths.bars({ size: [0.7, box.clientWidth / 45], radius: 0.15 }) }],
   };
   plot(box, options, [0, 1].map((n) => rows.map((row) => row[n])), (at) => date(at, day), (usd) => `$${number(usd)}`);
