@@ -1,6 +1,5 @@
 """Starts the parts, the scheduler and the loop, and stops them in order."""
 
-import ctypes
 import resource
 import signal
 import time
@@ -11,7 +10,7 @@ from pathlib import Path
 from apscheduler.executors.debug import DebugExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from guardian import logs, services
+from guardian import logs, memory, services
 from guardian.config import Config
 from guardian.load import load
 from guardian.locate import ConfigError
@@ -25,9 +24,6 @@ from state.store import StorageError, Store
 
 START_WITHIN = 5  # seconds for the broker and the first polls, after which the rest goes on without them
 STOP_WITHIN = 8  # seconds for a change under way, after which the next start looks at it
-
-# glibc keeps what a burst of log lines has freed, some 3 MiB, until it is asked. musl has no such call.
-_give_back_memory = getattr(ctypes.CDLL(None), "malloc_trim", lambda _pad: 0)
 
 
 class Daemon:
@@ -68,7 +64,7 @@ class Daemon:
             self._stack = stack.pop_all()
 
     def _tick(self) -> None:
-        _give_back_memory(0)
+        memory.give_back()
         self.loop.tick()
 
     def _announce(self) -> None:
@@ -118,6 +114,7 @@ class Daemon:
 def serve(path: Path | None, dry_run: bool) -> None:
     """Runs until SIGTERM or Ctrl-C. SIGHUP loads the config again."""
     logs.configure()
+    memory.keep_between_ticks()
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # each followed log stays open
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
     signals: list[int] = []
