@@ -12,7 +12,7 @@ from sensors.scan import Scanner
 from sensors.tail import Tail
 from sensors.tally import MAX_SAMPLE
 
-TURN = 0.05  # seconds of reading, after which a poll reports what it has
+TURN = 0.2  # seconds of reading, after which a poll reports what it has
 
 
 class LogSettings(SensorSettings, kw_only=True, frozen=True):
