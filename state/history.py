@@ -1,8 +1,9 @@
 """Past readings, and the pruning that keeps the state from growing for ever."""
 
-import time
 from contextlib import suppress
+from typing import NamedTuple
 
+from state.journal import last_seq
 from state.store import Batch, Store
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -50,12 +51,30 @@ def series(store: Store) -> list[tuple[str, str]]:
     return found
 
 
+class Mark(NamedTuple):
+    """How far things had got, noted once a day. Age goes by these, since a date may be wrong either way."""
+
+    at: float
+    wall: float = 0
+    seq: int = 0
+
+
+def _marks(store: Store, batch: Batch, *ages: float) -> list[Mark]:
+    """For each age, the latest mark that is at least so old."""
+    marks, now = store.get("marks", list[Mark], []), store.now()
+    if not marks or marks[-1].at <= now - DAY:
+        ((seq,),) = store.query("SELECT coalesce(max(seq), 0) FROM events")
+        marks.append(Mark(now, store.clock.wall(), seq))
+    found = [max((mark for mark in marks if mark.at <= now - age), default=Mark(0)) for age in ages]
+    batch.put("marks", [mark for mark in marks if mark.at >= min(found).at])
+    return found
+
+
 def prune(store: Store, batch: Batch, retention: float) -> None:
     """Forgets what is older than `retention`, but never the ledger's totals or an open case."""
-    # The earlier of the two clocks, so that a date far in the future erases nothing.
-    wall = min(store.clock.wall(), store.now())
-    cutoff, cutoff_at = wall - retention, store.now() - max(retention, DAY)
-    coarse = int(wall - BY_THE_MINUTE) // HOUR * HOUR
+    wall, (expired, aged) = store.clock.wall(), _marks(store, batch, retention, BY_THE_MINUTE)
+    cutoff, cutoff_at = min(expired.wall, wall - retention), store.now() - max(retention, DAY)
+    coarse = int(min(aged.wall, wall - BY_THE_MINUTE)) // HOUR * HOUR
     fine = f"name = ?1 AND key = ?2 AND wall >= ?3 AND wall < ?4 AND wall % {HOUR}"
     thinned = store.get("thinned", int, 0)
     for name, key in series(store):
@@ -66,17 +85,16 @@ def prune(store: Store, batch: Batch, retention: float) -> None:
         batch.execute("DELETE FROM samples WHERE name = ? AND key = ? AND wall < ?", name, key, cutoff)
     batch.put("thinned", coarse)
     batch.execute(
-        """DELETE FROM events WHERE (wall < ? OR seq <= (SELECT max(seq) FROM events) - ?)
+        """DELETE FROM events WHERE (seq <= ? OR seq <= (SELECT max(seq) FROM events) - ?)
            AND coalesce(incident, '') NOT IN (SELECT id FROM cases WHERE live)""",
-        *(cutoff, MOST_EVENTS),
+        *(expired.seq, MOST_EVENTS),
     )
     batch.execute("DELETE FROM cases WHERE at < ? AND NOT live", cutoff_at)
     oldest_open = "coalesce((SELECT min(at) FROM cases WHERE live), ?1)"
     batch.execute(f"DELETE FROM changes WHERE at < min(?1, {oldest_open}) AND NOT live", cutoff_at)
     batch.execute("DELETE FROM requests WHERE at < ? AND answer IS NOT NULL", store.now() - DAY)
     batch.execute("DELETE FROM charges WHERE until < ?", store.now() - 3 * DAY)
-    oldest = time.strftime("%Y-%m-%d", time.gmtime(cutoff))
     for path in (store.folder / "journal").glob("????-??-??.jsonl"):
-        if path.stem < oldest:
-            with suppress(OSError):
+        with suppress(OSError):
+            if 0 < last_seq(path) <= expired.seq:
                 path.unlink()

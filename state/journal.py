@@ -38,11 +38,7 @@ class Journal:
 
     def last_written(self) -> int:
         """In any of the files, since the date may have stepped back."""
-        last = 0
-        for path in self._folder.glob("????-??-??.jsonl"):
-            with path.open("rb") as file:
-                last = max(last, _last_whole_line(file)[1])
-        return last
+        return max(map(last_seq, self._folder.glob("????-??-??.jsonl")), default=0)
 
     def sync(self) -> int:
         for path in filter(Path.exists, self._unsynced):
@@ -50,6 +46,11 @@ class Journal:
                 os.fsync(file.fileno())
         self._unsynced.clear()
         return self.position
+
+
+def last_seq(path: Path) -> int:
+    with path.open("rb") as file:
+        return _last_whole_line(file)[1]
 
 
 def _last_whole_line(file: BinaryIO) -> tuple[int, int]:

@@ -34,7 +34,7 @@ from tests.waiting import until
 
 STRIDE = 600  # of simulated time; with a tick of 4m it is too short to look like sleep
 BEGINS = datetime.fromisoformat("2027-03-27T12:00+01:00").timestamp()  # summer time starts that night
-DAY_NANO, CALL_NANO = 6_000_000, 1_100_000
+DAY_NANO, CALL_NANO = 3_000_000, 1_100_000
 CONFIG = f"""
 [limits]
 daily_usd = {DAY_NANO / 1e9}

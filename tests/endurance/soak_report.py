@@ -57,6 +57,7 @@ class Report:
         names = {("fan", "fix"): "ON", ("fan", "on_clear"): "OFF", ("restart", "fix"): "restart"}
         at_most = Counter(names[each["action"], each["purpose"]] for each in tried)
         at_least = Counter(names[each["action"], each["purpose"]] for each in tried if each["ok"])
+        halts = sum(each["kind"] == "halted" and each["reason"] == "budget" for each in events)
         most_billed = max(self.bill.values(), default=0)
         promises = {
             "the cap is never passed": 0 < most_billed <= self.day_nano and max(self.bill) <= days * 1.05 + 2,
@@ -70,7 +71,9 @@ class Report:
         }
         print(f"{days:.1f} days on Guardian's clock in {seconds:.0f}s; faults: {dict(self.faults)}")
         print(f"incidents: {dict(opened)}; changes: {dict(effects)}; {lines} log lines; {last} journal lines")
-        print(f"the dearest day cost {most_billed / self.day_nano:.0%} of the cap")
+        print(
+            f"the dearest day cost {most_billed / self.day_nano:.0%} of the cap, which stopped {halts} runs"
+        )
         shares = sum(self.cpu.values()) / seconds, time.process_time() / seconds
         print("CPU, of one core: Guardian {:.1%}, the soak itself {:.1%}".format(*shares))
         self._print_levels()

@@ -151,8 +151,10 @@ def test_durations(value):
         assert 0 <= duration(value).total_seconds() <= LONGEST.total_seconds()
 
 
-LOG = r"""{ } [ ] " \" \ : , - {"log":" "request": "uri": "DownstreamStatus": "Duration": 1e999 404
-12ms \ud800 app| 192.0.2.1 [01/Jan/2027:10:00:00 +0000] "GET /a?b HTTP/1.1" Traceback File at ERROR 0x1f /a/b.py ' = """
+LOG = r"""{ } [ ] " \" \ : , -
+{"log":" "request": "uri": "DownstreamStatus": "Duration": 1e999 404
+12ms \ud800 app|
+192.0.2.1 [01/Jan/2027:10:00:00 +0000] "GET /a?b HTTP/1.1" Traceback File at ERROR 0x1f /a/b.py ' = """
 
 
 @fuzz

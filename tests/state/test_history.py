@@ -1,3 +1,5 @@
+import pytest
+
 from state import history
 from state.history import DAY, HOUR
 from state.records import Case, CaseState, Change, ChangeState
@@ -14,6 +16,7 @@ def test_old_readings_are_kept_by_the_hour_with_their_peaks_and_then_forgotten(s
         recorder.add("rack", "", began + second, 99 if second == 1000 else 20)
     with store.write() as batch:
         recorder.flush(batch)
+    clock.run(2)
     prune(store, 10)
     assert len(history.samples(store, "rack", "", 0, 60)) == 120
     clock.run(72)
@@ -44,15 +47,22 @@ def test_pruning_forgets_closed_cases_and_keeps_open_ones_whole(store, clock):
     add_story(store, CaseState.CLOSED)
     clock.run(1)
     case, change = add_story(store, CaseState.HALTED)
+    prune(store, 10)
     clock.run(24 * 11)
     prune(store, 10)
     assert kept(store) == [[case], [change], [case]]
     assert list(store.folder.glob("journal/*")) == []
 
 
-def test_a_date_far_in_the_future_erases_nothing(store, clock):
-    case, change = add_story(store, CaseState.CLOSED)
-    clock.set("2099-01-01")
+@pytest.mark.parametrize(("written", "pruned"), [("2027-03-01", "2099-01-01"), ("1970-01-02", "2027-03-01")])
+def test_a_wrong_date_neither_erases_the_past_nor_keeps_it_for_ever(open_store, clock, written, pruned):
+    clock.set(written)
+    case, change = add_story(store := open_store(), CaseState.CLOSED)
+    prune(store, 10)
+    clock.set(pruned)
     prune(store, 10)
     assert kept(store) == [[case], [change], [case]]
     assert len(list(store.folder.glob("journal/*"))) == 1
+    clock.run(24 * 11)
+    prune(store, 10)
+    assert (kept(store), list(store.folder.glob("journal/*"))) == ([[], [], []], [])
