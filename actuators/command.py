@@ -30,6 +30,7 @@ class CommandSettings(ActionSettings, kw_only=True, frozen=True):
 
 class CommandActuator(Actuator):
     Settings = CommandSettings
+    previews_at_once = True
 
     def __init__(self, settings: CommandSettings, context: Context) -> None:
         super().__init__(settings, context)

@@ -39,6 +39,7 @@ class HttpSettings(ActionSettings, kw_only=True, frozen=True):
 
 class HttpActuator(Actuator):
     Settings = HttpSettings
+    previews_at_once = True
 
     def __init__(self, settings: HttpSettings, context: Context) -> None:
         super().__init__(settings, context)

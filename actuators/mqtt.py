@@ -59,6 +59,7 @@ class MqttActionSettings(ActionSettings, kw_only=True, frozen=True):
 class MqttActuator(Actuator):
     Settings = MqttActionSettings
     needs_broker = True
+    previews_at_once = True
 
     def __init__(self, settings: MqttActionSettings, context: Context) -> None:
         super().__init__(settings, context)
