@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from actuators.base import ActionSettings, Actuator, Arguments, Context, Outcome, Preview, Refused, Status
+from actuators.declared import MAX_OPTIONS, object_schema
 
 Payload = str | bool | int | float
 
@@ -73,19 +74,17 @@ class MqttActuator(Actuator):
         if self.settings.range:
             lowest, highest = self.settings.range
             payload = {"type": "integer" if self._whole else "number", "minimum": lowest, "maximum": highest}
-        return {
-            "type": "object",
-            "properties": {"payload": payload},
-            "required": ["payload"],
-            "additionalProperties": False,
-        }
+        return object_schema({"payload": payload}, ["payload"])
 
     def options(self) -> list[Arguments] | None:
         allowed: list[Payload] = list(self._listed)
         if self.settings.range and self._whole:
             lowest, highest = map(int, self.settings.range)
-            allowed = list(range(lowest, highest + 1)[:13])
-        return [{"payload": payload} for payload in allowed] if 0 < len(allowed) <= 12 else None
+            allowed = list(range(lowest, highest + 1)[: MAX_OPTIONS + 1])
+        if not 0 < len(allowed) <= MAX_OPTIONS:
+            return None
+        undo = None if self.settings.undo is None else _spell(self.settings.undo)
+        return [{"payload": payload} for payload in allowed if _spell(payload) != undo]
 
     def reach(self) -> set[str]:
         settings = self.settings

@@ -61,6 +61,13 @@ def test_options_and_reach():
     assert action(payloads=("ON",)).reach() < action(payloads=("ON",), undo="OFF").reach()
 
 
+def test_the_undo_payload_is_not_listed_as_a_fix_but_may_be_sent():
+    fan = action(undo="OFF", **SWITCH)
+    assert fan.options() == [{"payload": "ON"}]
+    assert fan.preview({"payload": "OFF"}).result == "OFF"
+    assert action(range=(0, 1), undo=0).options() == [{"payload": 1}]
+
+
 def test_only_a_live_matching_state_confirms(connection, device):
     device.publish("state", '{"output": true}', retain=True)
     settings = {"state_topic": "state", "state_field": "output", **SWITCH}
