@@ -48,6 +48,7 @@ class Broker:
         self._refusal: ReasonCode | None = None
         self._subscriptions: dict[str, list[Receiver]] = {}
         self._receivers_of = lru_cache(CACHED_TOPICS)(self._match)
+        self._on_refusal: dict[tuple[str, Receiver], Callable[[str], None]] = {}
         self._listeners: list[Callable[[], None]] = []
         self._unacknowledged: dict[int | None, str] = {}
         self._answers: dict[int, ReasonCode | None] = {}
@@ -84,12 +85,15 @@ class Broker:
         if connected:
             self._thread.join(2)
 
-    def subscribe(self, topic: str, receive: Receiver) -> Callable[[], None]:
+    def subscribe(
+        self, topic: str, receive: Receiver, refused: Callable[[str], None] = log.warning
+    ) -> Callable[[], None]:
         def cancel() -> None:
             with self._lock:
                 if receive not in (receivers := self._subscriptions.get(topic, [])):
                     return
                 receivers.remove(receive)
+                self._on_refusal.pop((topic, receive), None)
                 self._receivers_of.cache_clear()
                 if not receivers:
                     del self._subscriptions[topic]
@@ -99,6 +103,7 @@ class Broker:
 
         with self._lock:
             self._subscriptions.setdefault(topic, []).append(receive)
+            self._on_refusal[topic, receive] = refused
             self._receivers_of.cache_clear()
             self._request(topic)  # also for a known topic: the newcomer needs its retained message
         return cancel
@@ -193,13 +198,7 @@ class Broker:
         for version in versions:
             self._refusal = None
             client = self._new_client(version)
-            client.connect(*self._settings.address, keepalive=KEEPALIVE)
-            try:
-                self._serve(client, CONNECT_TIMEOUT if version is versions[-1] else PATIENCE_WITH_5)
-            finally:
-                with self._lock:
-                    if link := client.socket():
-                        link.close()
+            self._converse(client, CONNECT_TIMEOUT if version is versions[-1] else PATIENCE_WITH_5)
             if self._client:
                 return "the connection was lost"
             # Brokers without MQTT 5 say so, hang up or stay silent.
@@ -219,12 +218,7 @@ class Broker:
 
         probe = BrokerClient(self._settings, V5, self._deliver)
         probe.on_connect = answered
-        probe.connect(*self._settings.address, keepalive=KEEPALIVE)
-        try:
-            self._serve(probe, PATIENCE_WITH_5)
-        finally:
-            if link := probe.socket():
-                link.close()
+        self._converse(probe, PATIENCE_WITH_5)
         return not answers or answers[0] == "Unsupported protocol version"
 
     def _new_client(self, version: MQTTProtocolVersion) -> Client:
@@ -235,6 +229,15 @@ class Broker:
         client.on_subscribe = self._on_subscribe
         client.on_publish = self._on_publish
         return client
+
+    def _converse(self, client: Client, patience: float) -> None:
+        client.connect(*self._settings.address, keepalive=KEEPALIVE)
+        try:
+            self._serve(client, patience)
+        finally:
+            with self._lock:
+                if link := client.socket():
+                    link.close()
 
     def _serve(self, client: Client, patience: float) -> None:
         if (link := client.socket()) is None:
@@ -286,7 +289,9 @@ class Broker:
     ) -> None:
         topic = self._unacknowledged.pop(number, "")
         if reasons[0].is_failure:
-            log.warning("the MQTT broker refused the subscription to %s: %s", topic, reasons[0])
+            why = f"the MQTT broker refused the subscription to {topic}: {reasons[0]}"
+            for refused in [tell for (asked, _), tell in self._on_refusal.items() if asked == topic]:
+                refused(why)
         self._progress.notify_all()
 
     def _on_publish(self, _: Client, _data: Any, number: int, reason: ReasonCode, _more: Any) -> None:

@@ -76,8 +76,13 @@ class Subscriber(Protocol):
     def problem(self) -> str:
         """Why the broker cannot be reached; empty while connected."""
 
-    def subscribe(self, topic: str, receive: Callable[[str, bytes, bool], None]) -> Callable[[], None]:
-        """Calls `receive(topic, payload, retained)` on the network thread. Returns the way to stop."""
+    def subscribe(
+        self, topic: str, receive: Callable[[str, bytes, bool], None], refused: Callable[[str], None]
+    ) -> Callable[[], None]:
+        """The network thread calls `receive(topic, payload, retained)`, or else `refused(why)`.
+
+        Returns the way to stop.
+        """
 
     def on_change(self, changed: Callable[[], None]) -> Callable[[], None]:
         """Calls `changed` when the connection comes or goes. Returns the way to stop."""

@@ -30,6 +30,7 @@ class ListeningSensor(Sensor):
         self.interval = None
         self.lock = threading.Lock()
         self._woken = False
+        self._refusal = ""  # of a subscription, on this connection
         self._cancels: list[Callable[[], None]] = []
 
     @abstractmethod
@@ -46,7 +47,7 @@ class ListeningSensor(Sensor):
     def open(self) -> None:
         if broker := self.context.broker:
             self._cancels = [broker.on_change(self._on_change)]
-            self._cancels += [broker.subscribe(topic, receive) for topic, receive in self.receivers()]
+            self._cancels += [broker.subscribe(*each, self._on_refusal) for each in self.receivers()]
 
     def close(self) -> None:
         while self._cancels:
@@ -61,10 +62,17 @@ class ListeningSensor(Sensor):
         with self.lock:
             self._woken = False
             report = self.report()
-        report.problem = self.context.broker.problem if self.context.broker else "there is no [mqtt] table"
+        broker = self.context.broker
+        report.problem = (broker.problem or self._refusal) if broker else "there is no [mqtt] table"
         return report
+
+    def _on_refusal(self, why: str) -> None:
+        with self.lock:
+            self._refusal = why
+            self.wake()
 
     def _on_change(self) -> None:
         with self.lock:
+            self._refusal = ""
             self.connection_changed()
             self.wake()

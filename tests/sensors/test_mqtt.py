@@ -1,4 +1,6 @@
+import json
 import math
+from pathlib import Path
 
 import pytest
 
@@ -106,3 +108,25 @@ def test_a_position_is_private(connection, device):
 def test_wrong_settings_name_their_key(wrong):
     with pytest.raises(ValueError, match=f"^{next(iter(wrong))}: "):
         MqttSensor.Settings(**{"topic": "t"} | wrong)
+
+
+@pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+def test_a_refused_subscription_is_the_problem_of_its_sensor_alone(mosquitto, connect, tmp_path, protocol):
+    plugin = next(Path("/usr/lib").glob("*/mosquitto_dynamic_security.so"), None)
+    if not plugin:
+        pytest.skip("Mosquitto's dynamic security plugin is not installed")
+    allowed = {"acltype": "subscribePattern", "topic": "open", "allow": True}
+    rights = {
+        "defaultACLAccess": {"subscribe": False},
+        "roles": [{"rolename": "guest", "acls": [allowed]}],
+        "groups": [{"groupname": "guests", "roles": [{"rolename": "guest"}]}],
+        "anonymousGroup": "guests",
+    }
+    (tmp_path / "rights").write_text(json.dumps(rights))
+    server = mosquitto(
+        "allow_anonymous true", f"plugin {plugin}", f"plugin_opt_config_file {tmp_path}/rights"
+    )
+    connection = connect(server.url, protocol=protocol)
+    welcome, barred = (Rig(MqttSensor, topic, connection, topic=topic) for topic in ("open", "closed"))
+    assert "refused the subscription to closed" in barred.report.problem
+    assert welcome.poll().report.problem == ""
