@@ -18,9 +18,7 @@ PATIENCE = 0.5  # seconds that an unfinished traceback is held back
 CONTINUES_WITHIN = 10.0  # seconds in which more lines of a trace still join the event before them
 
 _REMEMBERED = 16 * 1024  # bytes of the last event
-_TRACE_HEAD = 4096  # bytes of a trace that may come before its first indented line
-_HINT, _SPACED = Patterns([compiled(traces.HINT)]), Patterns([compiled("^ ")])
-_HINT_LOCK = threading.Lock()  # all sensors share the two
+_HINT, _HINT_LOCK = Patterns([compiled(traces.HINT)]), threading.Lock()  # one for all sensors
 
 
 class _Last(NamedTuple):
@@ -112,8 +110,5 @@ class Scanner:
 
 
 def _may_hold_trace(block: bytes) -> bool:
-    """A trace has indented lines, unless the block ends first. Those are five times quicker to look for."""
     with _HINT_LOCK:
-        if b"\t" not in block and _SPACED.only(frozenset(), block):
-            block = block[block.rfind(b"\n", 0, -_TRACE_HEAD) + 1 :]
         return not _HINT.only(frozenset(), block)

@@ -226,6 +226,15 @@ def test_a_trace_is_one_event_wherever_the_polls_split_it(tmp_path, trace):
         assert (firsts, app.lines) == ({"ERROR failed": 1, "ERROR next": 1}, len(lines)), split
 
 
+@pytest.mark.parametrize("after", [1, 2000])
+@pytest.mark.parametrize(
+    "trace", ["Traceback (most recent call last):\nValueError: x\n", "\ngoroutine 1 [error]:\n"]
+)
+def test_a_trace_without_frames_is_one_event_wherever_it_lies_in_a_block(trace, after):
+    findings = found("ERROR failed\n" + trace + "all is well\n" * after, Watch("r", ("(?i)error",)))
+    assert [finding.count for finding in findings] == [1]
+
+
 def test_an_unfinished_traceback_survives_a_crash_and_is_flushed_in_time(tmp_path):
     log = tmp_path / "log"
     app = Driver(log)
