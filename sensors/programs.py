@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 MOST_OUTPUT = 64 * 1024
 INHERITED = ("PATH", "HOME", "USER", "TZ", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
+RUNTIME_FOLDERS = Path("/run/user")
 
 
 class Finished(NamedTuple):
@@ -26,6 +27,9 @@ def run_program(
     """Raises TimeoutError after killing it and its children, and OSError if it cannot start."""
     deadline = time.monotonic() + timeout
     inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
+    # Without it, `systemctl --user is-active` under a system unit would call a running unit dead.
+    if os.access(runtime := RUNTIME_FOLDERS / str(os.getuid()), os.W_OK):
+        inherited.setdefault("XDG_RUNTIME_DIR", str(runtime))
     process = subprocess.Popen(
         argv,
         stdin=subprocess.DEVNULL,
