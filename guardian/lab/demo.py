@@ -2,12 +2,13 @@
 
 import json
 import threading
-import time
 from pathlib import Path
 from typing import Any
 
 from guardian.lab.device import Device
 from guardian.lab.running import git
+from guardian.lab.world import not_found
+from guardian.setup.inline_toml import inline_toml
 
 CONFIG = """\
 state_dir = "var"
@@ -60,16 +61,6 @@ gate = "auto"
 FIX = 'fix = { action = "fan", payload = "ON" }'
 
 
-def inline_toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return (
-            "{ " + ", ".join(f"{json.dumps(key)} = {inline_toml(item)}" for key, item in value.items()) + " }"
-        )
-    if isinstance(value, list):
-        return f"[{', '.join(map(inline_toml, value))}]"
-    return json.dumps(value, ensure_ascii=False)
-
-
 def set_up(folder: Path, broker: str, models: list[dict[str, Any]]) -> Path:
     """A site whose owner renamed a page and forgot a link to it, and a config. Gives the config's path."""
     site = folder / "site"
@@ -91,10 +82,8 @@ def set_up(folder: Path, broker: str, models: list[dict[str, Any]]) -> Path:
 
 def log_missing_pages(folder: Path) -> None:
     """Two from a scanner, and one from a visitor who followed the broken link."""
-    when = time.strftime("%d/%b/%Y:%H:%M:%S +0000", time.gmtime())
     with (folder / "access.log").open("a") as log:
-        for path in ("/wp-login.php", "/.env", "/docs/setup.html"):
-            log.write(f'192.0.2.7 - - [{when}] "GET {path} HTTP/1.1" 404 153 "-" "Mozilla/5.0"\n')
+        log.writelines(map(not_found, ("/wp-login.php", "/.env", "/docs/setup.html")))
 
 
 class Rack:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from guardian.config import Table
-from guardian.lab.demo import inline_toml
 from guardian.lab.scenario import Action
 from guardian.lab.world import RELOAD, REPOSITORY, World
+from guardian.setup.inline_toml import inline_toml
 
 
 def write_config(world: World, name: str, models: list[Table], usd: Decimal) -> Path:

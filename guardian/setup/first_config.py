@@ -4,12 +4,10 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-import tomli_w
 
 from guardian.config import Table
 from guardian.load import watch_this_host
+from guardian.setup.inline_toml import inline_toml
 
 MOST_DEVICES = 5
 MOST_OTHERS = 8  # models or topics, named in a comment
@@ -51,17 +49,8 @@ def compose(found: Found, notify: list[str]) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _value(value: Any) -> str:
-    """On one line, so that it is also safe in a comment."""
-    if isinstance(value, list):
-        return f"[{', '.join(map(_value, value))}]"
-    if isinstance(value, dict):
-        return f"{{ {', '.join(f'{key} = {_value(each)}' for key, each in value.items())} }}"
-    return tomli_w.dumps({"v": value}).removeprefix("v = ").removesuffix("\n")
-
-
 def _table(name: str, table: Table, comment: str = "", off: bool = False) -> str:
-    lines = [f"[{name}]", *(f"{key} = {_value(value)}" for key, value in table.items())]
+    lines = [f"[{name}]", *(f"{key} = {inline_toml(value)}" for key, value in table.items())]
     return "\n".join([f"# {comment}"] * bool(comment) + ["# " * off + line for line in lines])
 
 
@@ -81,14 +70,14 @@ def _model(models: list[Table]) -> str:
     if "price" not in first:
         text += "\n# price = { input = 0, output = 0 }    # USD per million tokens, if doctor asks for it"
     if others:
-        text += f"\n# Also found: {_value([model['name'] for model in others[:MOST_OTHERS]])}"
+        text += f"\n# Also found: {inline_toml([model['name'] for model in others[:MOST_OTHERS]])}"
     return text
 
 
 def _gpu(found: Found) -> Iterator[str]:
     if found.gpus:
         rule = {"watch": "host.gpu_temperature", "above": 85, "clear": 78, "for": "1m", "diagnose": True}
-        yield _table("rule.gpu_hot", rule, f"Found: {_value(found.gpus)}")
+        yield _table("rule.gpu_hot", rule, f"Found: {inline_toml(found.gpus)}")
 
 
 def _logs(found: Found) -> Iterator[str]:
@@ -103,7 +92,7 @@ def _logs(found: Found) -> Iterator[str]:
 def _mqtt(found: Found) -> Iterator[str]:
     if not found.broker:
         return
-    heard = f"\n# Topics heard include: {_value(found.topics[:MOST_OTHERS])}" if found.topics else ""
+    heard = f"\n# Topics heard include: {inline_toml(found.topics[:MOST_OTHERS])}" if found.topics else ""
     yield _table("mqtt", {"url": found.broker}) + heard
     for name, sensor in list(found.devices.items())[:MOST_DEVICES]:
         yield _table(f"sensor.{name}", sensor)
