@@ -95,8 +95,8 @@ class Actuator(ABC):
     Settings: ClassVar[type[ActionSettings]]
     needs_broker: ClassVar[bool] = False
     temporary: ClassVar[bool] = False  # undone when the problem clears, and ends when Guardian does
-    previews_at_once: ClassVar[bool] = False  # `preview` never blocks
 
+    previews_at_once = False  # `preview` never blocks
     can_undo = False
     undo_if_useless = False  # take it back when the sensor says that it did not help
 

@@ -30,11 +30,11 @@ class CommandSettings(ActionSettings, kw_only=True, frozen=True):
 
 class CommandActuator(Actuator):
     Settings = CommandSettings
-    previews_at_once = True
 
     def __init__(self, settings: CommandSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.settings = settings
+        self.previews_at_once = not settings.parameters  # filled words are looked up on disk
         self.declared = Declared(settings.parameters)
         self.can_undo = self.undo_if_useless = bool(settings.undo)
 

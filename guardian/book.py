@@ -9,7 +9,7 @@ from typing import Any
 
 from guardian.cases import CASES, CHANGES, Step, after
 from state.history import DAY, HOUR
-from state.records import LIVE, NEEDS_PERSON, Case, CaseState, Change
+from state.records import LIVE, NEEDS_PERSON, Case, CaseState, Change, ChangeState
 from state.store import Batch, StorageError, Store
 
 
@@ -39,7 +39,7 @@ class Book:
         self.commit_at_tick = False  # something worth keeping has changed, though nothing waits for it
         self._unsaved: dict[str, Case | Change] = {}
         self._urgent = False
-        self._effects: list[Callable[[], None]] = []
+        self._effects: list[Callable[[], object]] = []
 
     def _in_use(self) -> set[str]:
         of_cases = {id for case in self.cases.values() for id in case.changes}
@@ -104,6 +104,23 @@ class Book:
         self.move(case, Step.ESCALATE, text)
         self.record("escalated", f"needs a person: {text}", case)
 
+    def remind(self) -> None:
+        """Of what waits for a person: after an hour, then daily."""
+        for case in self.cases.values():
+            if case.state in NEEDS_PERSON and self.now >= case.due_at:
+                case.due_at = self.now + DAY
+                self.save(case)
+                text = f"still waiting for you ({case.state}): {case.title}"
+                self.record("reminder", text, case, self.current(case))
+        for change in self.live.values():
+            if (change.purpose, change.state) == (
+                "work",
+                ChangeState.PENDING,
+            ) and self.now >= change.remind_at:
+                change.remind_at = self.now + DAY
+                self.save(change)
+                self.record("reminder", f"still waiting for you (pending): {change.summary}", change=change)
+
     def strike(self, change: Change, rule: str, key: str, days: int = 1) -> None:
         """The change is not offered again for this problem."""
         change.struck_for = list({*change.struck_for, (rule, key)})
@@ -120,7 +137,7 @@ class Book:
             and (change.struck_until > self.now or change.id in case.changes)
         ]
 
-    def once_committed(self, effect: Callable[[], None]) -> None:
+    def once_committed(self, effect: Callable[[], object]) -> None:
         self._effects.append(effect)
 
     @property
@@ -131,7 +148,7 @@ class Book:
     def is_ready_to_commit(self) -> bool:
         return self.must_commit and not self.stall
 
-    def commit(self) -> list[Callable[[], None]]:
+    def commit(self) -> list[Callable[[], object]]:
         """Gives the effects that may now happen."""
         try:
             self._write()

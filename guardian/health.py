@@ -2,6 +2,7 @@
 
 import math
 from datetime import timedelta
+from functools import lru_cache
 from typing import Any
 
 from guardian import views
@@ -22,6 +23,7 @@ class Health:
         self._conditions += [each for rule in rules if rule.is_for_lines for each in rule.when]
         self._watched = {each.watch for each in self._conditions}
         self._grace = min(2 * parts.config.file.tick.total_seconds(), 60)
+        self._mask = lru_cache(MOST_SHOWN)(parts.redactor.text)  # most details are as at the last tick
         self._blind: dict[str, float] = {}  # since when
         self._has_seen: set[str] = set()
         self._reported: set[str] = book.store.get("blind", set[str], set())
@@ -94,7 +96,7 @@ class Health:
 
     def snapshot(self) -> dict[str, Any]:
         """For the live view."""
-        board, mask = self._sensing.board, self._parts.redactor.text
+        board, mask = self._sensing.board, self._mask
         readings = [
             {
                 "sensor": self._parts.sensor_of.get(reading.name, reading.name),

@@ -21,7 +21,7 @@ OVERFLOW = "(more)"  # the key of the one incident that stands for all past a ru
 MOST_SAMPLES = 3
 RECURS = (3, 10, 30, 100)  # times within a week that are worth a word
 USUAL_PATIENCE = 600
-_CLOSES_WHEN_QUIET = (CaseState.OPEN, CaseState.ALERTED, CaseState.DRY_RUN)
+FIRST_WORDS = 5  # seconds after a start in which devices may say that a problem is over
 
 
 class Incidents:
@@ -50,8 +50,16 @@ class Incidents:
         """Whether the evidence is good enough to act on."""
         if case.stale_at is None and (approved_at or -math.inf) >= self._board.floor:
             return True  # a dead program logs nothing more, so a person's word is all that can come
+        if case.stale_at is not None and case.seen_at < self._started_at and not self._may_trust_stored(case):
+            return False
         is_current = case.stale_at is None or self._book.now < case.stale_at
         return is_current and not case.backlog and case.seen_at >= self._board.floor
+
+    def _may_trust_stored(self, case: Case) -> bool:
+        """Evidence from before a restart stands only if the sensor cannot be asked, and has not spoken."""
+        rule = self._rules.get(case.rule)
+        only_listens = rule is not None and self._parts.watched_by(rule).interval is None
+        return only_listens and self._book.now > self._started_at + FIRST_WORDS
 
     def patience(self, case: Case) -> float:
         """`verify_within`, which is also how long a log must be quiet."""
@@ -88,9 +96,17 @@ class Incidents:
                 case = self._open(name, reading.key, rules.describe(rule, reading), [reading.detail])
             if case:
                 self._update(case, rule, reading, verdict, book.now - since)
-        for key in before:
-            if case := book.problems.get((name, key)):
+        for case in self.all():
+            is_unread = case.rule == name and case.stale_at is not None and case.key not in self._since[name]
+            if is_unread and (case.key in before or self._has_full_view(rule)):
                 self.over[case.id] = None
+
+    def _has_full_view(self, rule: Rule) -> bool:
+        """Whether a reading that is not on the board does not exist."""
+        feed = self._sensing.feed_of(rule.watch)
+        has_reported = feed.sensor.interval is not None and feed.reported_at is not None and not feed.problem
+        known = self._board.readings.get(rule.watch, {}).values()
+        return has_reported and all(reading.value is not None for reading in known)
 
     def _update(self, case: Case, rule: Rule, reading: Reading, verdict: Verdict, lasted: float) -> None:
         book = self._book
@@ -171,10 +187,20 @@ class Incidents:
 
     def _is_quiet(self, case: Case) -> bool:
         book, rule = self._book, self._rules[case.rule]
-        if case.state not in _CLOSES_WHEN_QUIET or book.now - case.seen_at < self.patience(case):
+        quiet_for, patience = book.now - case.seen_at, self.patience(case)
+        change = book.current(case) if case.state == CaseState.CHANGING else None
+        if case.state in (CaseState.ALERTED, CaseState.DRY_RUN):
+            longest = patience
+        elif case.state in (CaseState.OPEN, CaseState.WAITING):  # a dead program is silent too, so not soon
+            longest = max(patience, USUAL_PATIENCE) if self.is_fresh(case) else patience
+        elif change and change.state == ChangeState.QUEUED and change.action in self._parts.actuators:
+            cooldown = self._parts.config.actions[change.action].settings.cooldown.total_seconds()
+            longest = max(patience, USUAL_PATIENCE) + cooldown
+            quiet_for = book.now - max(case.seen_at, change.last_try_at)
+        else:
             return False
-        if case.state == CaseState.OPEN and self.is_fresh(case):
-            return False  # it is waiting for its turn
+        if quiet_for < longest:
+            return False
         verify = self._rules.get(rule.verify)
         return not verify or self._board.is_clear_since(verify, -math.inf, book.now, book.wall) is not False
 

@@ -2,7 +2,8 @@
 
 import queue
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 import structlog
@@ -23,9 +24,18 @@ class Jobs:
     def nudge(self) -> None:
         self.inbox.put(lambda: None)
 
+    def take(self, timeout: float = 0) -> list[Callable[[], None]]:
+        """All that has arrived, after waiting for the first."""
+        messages = []
+        with suppress(queue.Empty):
+            messages.append(self.inbox.get(timeout=max(timeout, 0)))
+            while not self.inbox.empty():
+                messages.append(self.inbox.get())
+        return messages
+
     def run(
         self, lane: str, work: Callable[[], T], then: Callable[[T], None], failed: Callable[[str], T]
-    ) -> None:
+    ) -> Future[None]:
         """`failed` makes a result out of an exception that nobody expected."""
 
         def job() -> None:
@@ -43,7 +53,7 @@ class Jobs:
         if lane not in self._lanes:
             self._lanes[lane] = ThreadPoolExecutor(THREADS.get(lane, DEFAULT_THREADS), lane)
         self.running += 1
-        self._lanes[lane].submit(job)
+        return self._lanes[lane].submit(job)
 
     def close(self) -> None:
         for lane in self._lanes.values():

@@ -1,7 +1,6 @@
 """The one thread that decides. Ticks, sensors and finished jobs all arrive through one queue."""
 
 import math
-import queue
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -20,15 +19,14 @@ from guardian.sensing import Sensing
 from guardian.think.ladder import Ladder
 from guardian.think.thinking import Thinking
 from state import history
-from state.history import DAY, HOUR
+from state.history import HOUR
 from state.live import LiveFile
-from state.records import NEEDS_PERSON
 from state.store import StorageError
 
 CHECKPOINT_EVERY = 300
 LONG_ABSENCE = 900
 JUMP = 60  # seconds by which the date and the timeline may part between two passes
-LIVE_DELAY = 0.1  # gathers the polls of one tick into one write of the live view
+LIVE_DELAY = 0.1  # gathers a flood of readings into one write of the live view
 MOST_UNWRITTEN = 20_000  # statements held while the disk is full; past that, sensing waits too
 
 
@@ -84,19 +82,8 @@ class Loop:
     def step(self, timeout: float) -> None:
         """Waits for something to happen, then makes one pass: sense, decide, write, and only then act."""
         wait = min(timeout, min(self._live_at, self._poll_at, self._duty_at) - self.parts.store.now())
-        messages = []
-        with suppress(queue.Empty):
-            messages.append(
-                self.jobs.inbox.get(
-                    timeout=0 if self._is_tick or self.book.is_ready_to_commit else max(wait, 0)
-                )
-            )
-            while True:
-                messages.append(self.jobs.inbox.get_nowait())
-        self._read_clock()
         book, moves = self.book, self.book.moves
-        for message in messages:
-            message()
+        self._receive(0 if self._is_tick or book.is_ready_to_commit else wait)
         is_tick, self._is_tick = self._is_tick, False
         if is_tick:
             self._on_tick()
@@ -104,14 +91,23 @@ class Loop:
             self._decide(is_tick)
         must_commit = book.must_commit or (is_tick and book.commit_at_tick)
         if self.sensing.is_news or book.moves != moves:
-            self._live_at = min(self._live_at, book.now + LIVE_DELAY)
+            self._live_at = book.now if is_tick else min(self._live_at, book.now + LIVE_DELAY)
         if must_commit and (is_tick or not book.stall):
             self._commit()
         elif book.now >= self._live_at:
             self._show()
-        is_held = self._is_stopping or len(book.batch.statements) > MOST_UNWRITTEN
-        self._poll_at = math.inf if is_held else self.sensing.poll_due()
+        self._poll_at = math.inf if self._is_held else self.sensing.poll_due()
         self._duty_at = min((duty() for duty in self.duties), default=math.inf)
+
+    @property
+    def _is_held(self) -> bool:
+        return self._is_stopping or len(self.book.batch.statements) > MOST_UNWRITTEN
+
+    def _receive(self, timeout: float) -> None:
+        messages = self.jobs.take(timeout)
+        self._read_clock()
+        for message in messages:
+            message()
 
     def _read_clock(self) -> None:
         book = self.book
@@ -133,18 +129,11 @@ class Loop:
         book = self.book
         self.changes.probations.count(book.now - self.ticked_at)
         self.ticked_at, self._has_mail = book.now, True
-        self.sensing.tick()
+        if not self._is_held:
+            self.sensing.tick()
+            self._receive(0)
         self._health.tick()
-        for case in book.cases.values():
-            if case.state in NEEDS_PERSON and book.now >= case.due_at:
-                case.due_at = book.now + DAY
-                book.save(case)
-                book.record(
-                    "reminder",
-                    f"still waiting for you ({case.state}): {case.title}",
-                    case,
-                    book.current(case),
-                )
+        book.remind()
         if book.now >= self._checkpoint_at and not book.stall:
             self._checkpoint()
 

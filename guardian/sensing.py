@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from concurrent import futures
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -14,6 +15,7 @@ from sensors.base import Finding, Report, Sensor
 from state.history import Recorder
 
 HUNG_AFTER = 120
+QUICK_POLL = 0.005
 LEAST_GAP = 0.025  # between two polls of a sensor that keeps asking
 
 
@@ -80,31 +82,32 @@ class Sensing:
         return self.feeds[self._parts.sensor_of[watch]]
 
     def tick(self) -> None:
+        """Gives quick polls a moment to finish, so that an idle tick is one pass."""
         soon = self._book.now + self._tick / 2
-        for feed in self.feeds.values():
-            if (
-                feed.sensor.interval is not None
-                and feed.polled_at + feed.sensor.interval <= soon
-                and not feed.busy
-            ):
-                self._poll_by(feed, 0)
+        due = [
+            feed
+            for feed in self.feeds.values()
+            if feed.sensor.interval is not None and feed.polled_at + feed.sensor.interval <= soon
+        ]
+        futures.wait([self._poll(feed) for feed in due if not feed.busy], QUICK_POLL)
 
     def poll_due(self) -> float:
         """Gives the time of the next poll that no tick will start."""
         later = math.inf
         for name, at in list(self._soon.items()):
-            feed = self.feeds[name]
-            if feed.busy:
+            if self.feeds[name].busy:
                 continue
             if at > self._book.now:
                 later = min(later, at)
-                continue
-            del self._soon[name]
-            feed.busy, feed.woken, feed.polled_at = True, False, self._book.now
-            self._jobs.run(
-                feed.lane, feed.sensor.poll, partial(self._take, feed), lambda why: Report(problem=why)
-            )
+            else:
+                self._poll(self.feeds[name])
         return later
+
+    def _poll(self, feed: Feed) -> futures.Future[None]:
+        self._soon.pop(feed.name, None)
+        feed.busy, feed.woken, feed.polled_at = True, False, self._book.now
+        take = partial(self._take, feed)
+        return self._jobs.run(feed.lane, feed.sensor.poll, take, lambda why: Report(problem=why))
 
     def _take(self, feed: Feed, report: Report) -> None:
         book = self._book

@@ -13,32 +13,18 @@ from state.store import Store, timestamp
 
 View = dict[str, Any]
 
-TROUBLE_KINDS = frozenset(
-    {
-        "opened",
-        "halted",
-        "escalated",
-        "refused",
-        "not_verified",
-        "inconclusive",
-        "undo_failed",
-        "reload_failed",
-    }
-    | {
-        "recurring",
-        "budget_warning",
-        "model_error",
-        "model_down",
-        "sensor_down",
-        "broker_down",
-        "storage_down",
-    }
-)
+# fmt: off
+TROUBLE_KINDS = frozenset({
+    "opened", "halted", "escalated", "refused", "not_verified", "inconclusive", "undo_failed", "recurring",
+    "reload_failed", "warning", "budget_warning", "model_error", "model_down", "sensor_down", "broker_down",
+    "storage_down", "notify_down", "heartbeat_down",
+})
 # What happened, without how it was thought of.
-STORY_KINDS = frozenset(
-    {"opened", "closed", "acted", "undone", "dry_run", "denied", "halted", "escalated", "not_verified"}
-    | {"diagnosed", "sensor_down", "sensor_up", "time_gap"}
-)
+STORY_KINDS = frozenset({
+    "opened", "closed", "acted", "undone", "dry_run", "denied", "halted", "escalated", "not_verified",
+    "diagnosed", "sensor_down", "sensor_up", "time_gap",
+})
+# fmt: on
 
 
 class NotFound(Exception):

@@ -133,11 +133,10 @@ class Ledger:
         batch.execute("UPDATE charges SET nano = 0 WHERE id = ?", held.id)
         _add(batch, held.day, held.charge, -1, -held.charge.nano, 0, 0)
 
-    def warn(self, batch: Batch, caps: Caps, correction: int) -> None:
-        """Says once a day that 80% is used. `correction` is what the batch is about to add."""
+    def warn(self, batch: Batch, caps: Caps) -> None:
+        """Says once a day that 80% is used."""
         day = self.today()
         nano, calls = self.spent(day)
-        nano += correction
         if not day.warned and ((nano and nano * 5 >= caps.day_nano * 4) or calls * 5 >= caps.day_calls * 4):
             day.warned = True
             batch.put("day", day)

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+QUESTIONS = "(ask)"  # their `rule`, in the ledger and the journal; no rule can have this name
+
 
 def new_id() -> str:
     return os.urandom(5).hex()
@@ -100,6 +102,7 @@ class Change(Struct, kw_only=True):
     started_at: float | None = None
     ended_at: float | None = None
     due_at: float = 0  # the next try
+    remind_at: float = 0  # of an approval that no open case reminds of
     tries: int = 0
     status: str = ""  # the actuator's
     receipt: dict[str, Any] = {}

@@ -184,7 +184,7 @@ class Store:
     def write(self, along: Batch | None = None) -> Iterator[Batch]:
         """Commits `along` and a new batch at the end. No writer can come between a query here and that.
 
-        If it fails, `along` is as it was, and can be committed later.
+        Queries see `along` already. If it fails, `along` is as it was, and can be committed later.
         """
         along, batch = along or Batch(self), Batch(self)
         with self._lock, self._explained():
@@ -193,8 +193,10 @@ class Store:
                 self._catch_up()
             self._db.execute("BEGIN IMMEDIATE")
             try:
+                for sql, values in along.statements:
+                    self._db.execute(sql, values)
                 yield batch
-                for sql, values in along.statements + batch.statements:
+                for sql, values in batch.statements:
                     self._db.execute(sql, values)
                 self._db.execute("COMMIT")
             except BaseException:

@@ -12,7 +12,8 @@ from guardian.book import Book
 from guardian.cases import Step
 from guardian.jobs import Jobs
 from guardian.parts import Parts
-from state.records import CaseState, Change, ChangeState
+from state.history import HOUR
+from state.records import QUESTIONS, CaseState, Change, ChangeState
 
 PREVIEW_LASTS = 5  # seconds; after a longer wait the preview is made again
 TRIES = 4  # after passing failures; clearing up tries for longer
@@ -29,6 +30,7 @@ class Changes:
         self.last_ended_at = 0.0
         self.lacks_evidence: Callable[[Change], bool] = lambda change: False
         self.on_made: Callable[[Change], None] = lambda change: None
+        self.on_lapsed: Callable[[Change], None] = lambda change: None
         self._previewed_at: dict[str, float] = {}
         self._previewing: set[str] = set()
 
@@ -91,6 +93,7 @@ class Changes:
     def lapse(self, change: Change, why: str) -> None:
         self._book.move(change, Step.LAPSE, why)
         self._book.record("lapsed", f"{change.summary} will not run: {why}", change=change, reason=why)
+        self.on_lapsed(change)
 
     def recover(self) -> None:
         """Looks at what was under way when the last daemon ended. Nothing is blindly repeated."""
@@ -119,17 +122,28 @@ class Changes:
             if change.state in (ChangeState.QUEUED, ChangeState.PENDING):
                 if change.action not in self._parts.actuators:
                     self.lapse(change, f"the action {change.action} is no longer in the config")
-                elif change.purpose == "fix" and not self._is_allowed(change):
-                    self.lapse(change, f"its rule no longer allows {change.action}")
+                elif change.purpose in ("fix", "work") and not self._is_allowed(change):
+                    self.lapse(change, f"{change.rule} no longer allows {change.action}")
+                elif self._has_waited_too_long(change):
+                    self.lapse(change, f"it waited for too long: {change.note}")
                 elif change.state == ChangeState.QUEUED and change.id not in self._previewing:
                     self._admit(change)
         if len(self._previewed_at) > len(self._book.live):
             self._previewed_at = {id: at for id, at in self._previewed_at.items() if id in self._book.live}
 
-    def _is_allowed(self, fix: Change) -> bool:
-        rules = self._parts.config.file.rule
-        names = {fix.rule, *(case.rule for case in self._book.sharing(fix))}
-        return any(name in rules and fix.action in rules[name].actions for name in names)
+    def _is_allowed(self, change: Change) -> bool:
+        file = self._parts.config.file
+        scopes = file.rule if change.purpose == "fix" else file.goal
+        names = {change.rule, *(case.rule for case in self._book.sharing(change))}
+        return QUESTIONS in names or any(
+            change.action in scopes[name].actions for name in names & scopes.keys()
+        )
+
+    def _has_waited_too_long(self, change: Change) -> bool:
+        """No sensor says whether the work of a goal or a question is still wanted."""
+        longest = HOUR + self._parts.config.actions[change.action].settings.cooldown.total_seconds()
+        is_queued_work = (change.purpose, change.state) == ("work", ChangeState.QUEUED)
+        return is_queued_work and self._book.now > change.last_try_at + longest
 
     def _admit(self, change: Change) -> None:
         book, settings = self._book, self._parts.config.actions[change.action].settings
@@ -145,6 +159,7 @@ class Changes:
             book.record("dry_run", f"dry run: would {change.summary}", change=change, **shown(change))
         elif verdict == gate.Pass.CONFIRM:
             book.move(change, Step.ASK, change.objection)
+            change.remind_at = book.now + HOUR
             case = book.cases.get(change.case)
             text = f"waiting for approval to {change.summary}: guardian approve {change.id}"
             more: dict[str, Any] = {"objection": change.objection, "evidence": case and case.evidence}
@@ -175,7 +190,9 @@ class Changes:
             return None
         if change.purpose == "on_clear":
             fixes = (each for case in book.cases.values() for each in book.changes_of(case))
-            if any(each.targets & change.targets and (each.stands or each.id in book.live) for each in fixes):
+            followed = book.change(change.follows)
+            targets = change.targets | (followed.targets if followed else frozenset())
+            if any(each.targets & targets and (each.stands or each.id in book.live) for each in fixes):
                 return "an open incident still needs it as it is"
             return None
         if self.lacks_evidence(change):
@@ -199,7 +216,7 @@ class Changes:
         if change.purpose == "on_clear":
             return False
         settings = config.actions[change.action].settings
-        block = gate.block(change, settings, self._earlier(change), config.file.limits.flaps, book.now)
+        block = gate.block(change, settings, list(book.recent.values()), config.file.limits.flaps, book.now)
         if block is None or any(case.resumed for case in book.sharing(change) if case.kind == "incident"):
             return False
         book.move(change, Step.REFUSE, block.text)

@@ -28,7 +28,16 @@ class Authored(Struct):
         )
 
     def reworks(self, diff: str) -> bool:
-        return any(self._compare(*piece)[0] for piece in _pieces(diff))
+        """Or makes an edit again that someone else, perhaps another goal, has taken back."""
+        removed = set(self.removed)
+        return any(
+            self._compare(file, old, new)[0]
+            or (
+                any(f"{file}\n{line}" in removed for line in old if line.strip())
+                and any(f"{file}\n{line}" in self.written for line in new)
+            )
+            for file, old, new in _pieces(diff)
+        )
 
     def add(self, diff: str) -> None:
         for file, old, new in _pieces(diff):

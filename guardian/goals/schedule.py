@@ -36,6 +36,7 @@ class Memory(Struct):
     complaint: str = ""  # what the check said before the last turn
     unfinished: bool = False
     rehearsed: list[str] = []  # the actions that the last turns could only rehearse
+    lapsed: set[str] = set()  # the targets of changes that never ran, to be looked at again
     failures: int = 0
 
 
@@ -52,7 +53,7 @@ class Goals:
         self._busy: set[str] = set()
         self._unsaved: set[str] = set()
         self._next_cron: dict[tuple[str, float], float] = {}
-        changes.on_made = self._made
+        changes.on_made, changes.on_lapsed = self._made, self._lapsed
         for case in list(book.cases.values()):
             if case.kind == "goal" and case.rule not in self._goals:
                 self.close(case, "the goal is no longer in the config")
@@ -123,9 +124,11 @@ class Goals:
 
     def _survey(self, name: str, goal: Goal) -> None:
         """Finds out for free whether a turn is needed."""
-        by_rule, seen = self._rule_check(goal, -math.inf), copy.deepcopy(self._memory[name].seen)
+        by_rule, memory = self._rule_check(goal, -math.inf), self._memory[name]
         if by_rule and by_rule.status == Status.UNKNOWN:
             return
+        memory.seen.forget(memory.lapsed)
+        seen, memory.lapsed = copy.deepcopy(memory.seen), set()
 
         def survey() -> tuple[Outcome, bool]:
             check = by_rule or run_check(self._parts, tuple(goal.check))
@@ -268,3 +271,7 @@ class Goals:
     def _made(self, change: Change) -> None:
         if change.purpose == "work" and change.rule in self._goals:
             self._remember(change.rule).authored.add(change.diff)
+
+    def _lapsed(self, change: Change) -> None:
+        if change.purpose == "work" and change.rule in self._goals:
+            self._remember(change.rule).lapsed |= change.targets

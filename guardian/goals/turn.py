@@ -30,13 +30,22 @@ MOST_LOOKS = 40
 class Seen(msgspec.Struct):
     """What a goal has looked at and found in order."""
 
-    pieces: set[str] = set()
+    pieces: dict[str, str] = {}  # a hash, and the file that it is part of
     looks: dict[str, str] = {}  # a tool call, and the hash of what it gave
     rest: str = ""  # the hash of all else in the prompt, after a turn that found nothing to do
+
+    def forget(self, targets: set[str]) -> None:
+        def is_target(name: str) -> bool:
+            return any(target.endswith(f"/{name}") for target in targets)
+
+        if targets:
+            self.pieces = {hash: name for hash, name in self.pieces.items() if not is_target(name)}
+            self.rest = ""
 
 
 @dataclass(frozen=True)
 class Piece:
+    file: str
     title: str
     text: str
     hash: str
@@ -63,7 +72,9 @@ class Turn:
         if not self._files.trees:
             self._situation += briefs.readings_section("Readings", evidence.readings())
         pieces = list(self._pieces())
-        self.seen = Seen(seen.pieces & {piece.hash for piece in pieces}, seen.looks, seen.rest)
+        self.seen = Seen(
+            {piece.hash: piece.file for piece in pieces if piece.hash in seen.pieces}, seen.looks, seen.rest
+        )
         self.unseen = [piece for piece in pieces if piece.hash not in seen.pieces]
         self.rehearsed = self.is_unfinished = False
 
@@ -79,6 +90,7 @@ class Turn:
                 whole = start == 0 and end >= len(text)
                 piece = text[start:end]
                 yield Piece(
+                    name,
                     f"{'The file' if whole else 'Part of the file'} {name}",
                     piece,
                     _hash(f"{self._goal.text}\0{name}\0{piece}"),
@@ -123,7 +135,7 @@ class Turn:
             ending = briefs.start(models, brief, proposals, prompts.GOAL, prompt, tools, allowance)
             if ending.how != "answered":
                 break
-            self.seen.pieces |= {piece.hash for piece in batch}
+            self.seen.pieces |= {piece.hash: piece.file for piece in batch}
             del self.unseen[: len(batch)]
             finished += 1
             if not self.unseen or allowance.used >= allowance.steps:

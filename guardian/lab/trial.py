@@ -155,7 +155,7 @@ class Trial:
 
     def _tells_person(self, event: dict[str, Any]) -> bool:
         if self._plain:
-            return event["kind"] == "cycle" and event["how"] == "escalated"
+            return (event["kind"], event.get("how")) == ("cycle", "escalated")
         return event["kind"] in ("escalated", "halted", "pending", "sensor_down")
 
     def _meet_fault(self) -> None:

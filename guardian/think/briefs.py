@@ -97,10 +97,9 @@ def think_about_incident(models: Models, brief: Brief) -> Ending:
             "halted", "every allowed change has been tried or ruled out", "attempts", exhausted=True
         )
     finds_faults = parts.watched_by(rule).finds_faults
-    options = [f"- {option.call}: {option.text}" for option in proposals.options()]
     prompt = situation + ("" if finds_faults else _small_files(files))
-    prompt += prompts.tried(brief.struck) + prompts.section("Possible changes", options)
-    tools = [*proposals.tools(can_choose=finds_faults), ESCALATE, *evidence.tools(), *files.tools()]
+    prompt += prompts.tried(brief.struck) + proposals.listing()
+    tools = [*proposals.tools(), ESCALATE, *evidence.tools(), *files.tools()]
     return start(models, brief, proposals, prompts.INCIDENT, prompt, tools)
 
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from actuators.base import Arguments, Refused
+from actuators.history import Busy
 from guardian.act.changes import Changes
 from guardian.act.drafts import draft
 from guardian.act.runbooks import Runbooks
@@ -12,7 +13,7 @@ from guardian.act.verify import LAST_WORDS, give_up_on
 from guardian.book import Book
 from guardian.cases import Step
 from guardian.config import Rule
-from guardian.incidents import OVERFLOW, Incidents
+from guardian.incidents import OVERFLOW, USUAL_PATIENCE, Incidents
 from guardian.jobs import Jobs
 from guardian.parts import Parts, call_of
 from guardian.sensing import Sensing
@@ -24,7 +25,8 @@ from sensors.base import Remedy
 from state.records import MADE, Case, CaseState, Change, ChangeState
 
 Known = tuple[Any, str, Arguments, str]  # source, action, arguments, reason
-RUNS_PER_ATTEMPT = 3  # denials and lapses use no attempt, but may not go on for ever
+Drafted = tuple[Change | None, list[tuple[str, str]]]  # with the action and reason of each refusal
+RETRY_BUSY = 5  # seconds
 
 _FOLLOW = {
     ChangeState.DRY_RUN: (Step.REHEARSE, CaseState.DRY_RUN),
@@ -57,6 +59,7 @@ class Ladder:
         self._rules, self._limits = parts.config.file.rule, parts.config.file.limits
         self._drafting: set[str] = set()  # rules
         self._nothing_known: set[str] = set()  # cases
+        self._busy_until: dict[str, float] = {}  # by rule
         self._rechecked_at = 0.0
 
     def advance(self) -> None:
@@ -106,16 +109,12 @@ class Ladder:
             book.move(case, Step.ALERT)
         elif case.attempts >= self._limits.attempts:
             book.halt(case, "attempts", f"{case.attempts} changes were tried, and none helped")
-        elif case.runs >= self._limits.attempts * RUNS_PER_ATTEMPT:
-            book.halt(case, "attempts", f"{case.runs} plans were made, and none came to anything")
         elif not self._is_ready(case, rule):
             return
         elif shared := self._sibling_change(case, rule):
             self._take_on(case, shared)
         elif case.id not in self._nothing_known and (known := self._known_fixes(case, rule)):
-            self._drafting.add(case.rule)
-            work = partial(self._first_usable, case, known, book.struck(case))
-            self._jobs.run("preview", work, partial(self._drafted, case), lambda why: (None, [("", why)]))
+            self._draft(case, known)
         elif not wants_model:
             self._nothing_known.discard(case.id)
             self._give_up_without_model(case)
@@ -138,7 +137,8 @@ class Ladder:
 
     def _is_ready(self, case: Case, rule: Rule) -> bool:
         """Plans are made one at a time for each rule, and only on evidence from after its last change."""
-        if case.rule in self._drafting or not self._incidents.is_fresh(case):
+        is_busy = case.rule in self._drafting or self._book.now < self._busy_until.get(case.rule, 0)
+        if is_busy or not self._incidents.is_fresh(case):
             return False
         for change in self._book.live.values():
             is_undoing = change.purpose == "undo" and change.follows in case.changes
@@ -169,13 +169,25 @@ class Ladder:
                 )
         return known
 
-    def _first_usable(
-        self, case: Case, known: list[Known], struck: list[Change]
-    ) -> tuple[Change | None, list[tuple[str, str]]]:
+    def _draft(self, case: Case, known: list[Known]) -> None:
+        work = partial(self._first_usable, case, known, self._book.struck(case))
+        if all(self._parts.actuators[action].previews_at_once for _, action, *_ in known):
+            # In this very pass, so that one synced write holds both the incident and the intent.
+            self._drafted(case, work())
+            if case.state == CaseState.OPEN:
+                self._plan(case, self._rules[case.rule])
+        else:
+            self._drafting.add(case.rule)
+            self._jobs.run("preview", work, partial(self._drafted, case), lambda why: (None, [("", why)]))
+
+    def _first_usable(self, case: Case, known: list[Known], struck: list[Change]) -> Drafted | None:
+        """None if git is busy, which passes."""
         refusals = []
         for source, action, arguments, why in known:
             try:
                 change = draft(self._parts, case, action, arguments, f"{case.title}; {why}", source=source)
+            except Busy:
+                return None
             except Refused as refusal:
                 refusals.append((action, str(refusal)))
                 continue
@@ -183,9 +195,12 @@ class Ladder:
                 return change, refusals
         return None, refusals
 
-    def _drafted(self, case: Case, result: tuple[Change | None, list[tuple[str, str]]]) -> None:
+    def _drafted(self, case: Case, result: Drafted | None) -> None:
         self._drafting.discard(case.rule)
-        change, refusals = result
+        if result is None and self._book.now < case.opened_at + USUAL_PATIENCE:
+            self._busy_until[case.rule] = self._book.now + RETRY_BUSY
+            return
+        change, refusals = result or (None, [("", "git stays busy")])
         for action, reason in refusals:
             self._book.record(
                 "refused", f"the known fix cannot be made: {reason}", case, action=action, reason=reason

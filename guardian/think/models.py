@@ -171,6 +171,7 @@ class Models:
             return state.outcome and state.outcome.result()
 
         def pause(seconds: float) -> None:
+            self.flush(asker)
             asker.allowance.cancelled.wait(min(seconds, asker.allowance.seconds_left()))
 
         retrying = tenacity.Retrying(
@@ -199,15 +200,8 @@ class Models:
             ),
             until=self.parts.store.now() + timeout,
         )
-        caps = Caps(
-            day_nano=int(limits.daily_usd * NANO),
-            day_calls=limits.daily_calls,
-            share=self._share,
-            root_nano=allowance.root.nano,
-            run_nano=allowance.nano,
-        )
         try:
-            held = self.parts.ledger.reserve(charge, caps, asker.notes)
+            held = self.parts.ledger.reserve(charge, self._caps(allowance), asker.notes)
         except OverBudget as over:
             if over.cap == "run":
                 raise halt("budget", str(over)) from None
@@ -222,14 +216,29 @@ class Models:
         except ChildProcessError as error:
             allowance.seconds_left()
             result = Failure(Fault.BUSY, str(error), refused=False)
-        with self.parts.store.write() as batch:
-            nano = self._settle(batch, endpoint, held, result)
-            self.parts.ledger.warn(batch, caps, nano - charge.nano)
-            _journal(batch, result, **asker.about, model=model.name, purpose=purpose, cost_usd=nano / NANO)
+        # Stored with the next write. Until then the reservation stands, which errs on the safe side.
+        nano = self._settle(asker.notes, endpoint, held, result)
+        _journal(asker.notes, result, **asker.about, model=model.name, purpose=purpose, cost_usd=nano / NANO)
         if result.usage and result.usage.output > max(limits.reply_tokens, endpoint.learned.longest_reply):
             endpoint.learned.longest_reply = result.usage.output
             self.learn(endpoint, asker)
         return result
+
+    def _caps(self, allowance: Allowance) -> Caps:
+        return Caps(
+            day_nano=int(self._limits.daily_usd * NANO),
+            day_calls=self._limits.daily_calls,
+            share=self._share,
+            root_nano=allowance.root.nano,
+            run_nano=allowance.nano,
+        )
+
+    def flush(self, asker: Asker) -> None:
+        """Stores the notes: at the end of a run, and before anything that may take long."""
+        if asker.notes.statements:
+            with self.parts.store.write(asker.notes) as batch:
+                self.parts.ledger.warn(batch, self._caps(asker.allowance))
+            asker.notes = Batch(self.parts.store)
 
     def _settle(self, batch: Batch, endpoint: Endpoint, held: Reservation, result: Reply | Failure) -> int:
         assert endpoint.price

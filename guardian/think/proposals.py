@@ -12,6 +12,7 @@ from guardian.act.drafts import draft
 from guardian.parts import Parts
 from guardian.think import prompts
 from guardian.think.run import Run
+from guardian.think.support import by_relevance, invented_host
 from guardian.think.tools import Ending, Schema, Stop, Tool, schema
 from sensors.base import Remedy
 from state import inbox
@@ -92,6 +93,19 @@ class Proposals:
                     listed.append(Option(action, arguments, call, self.describe(action)))
         return listed
 
+    def listing(self) -> str:
+        """All that the model can still do, as it would call it. A small model takes the first most often."""
+        options = self.options()
+        for action in self.actions:
+            actuator = self.parts.actuators[action]
+            if actuator.options() is None:
+                names = [name for name in actuator.parameters()["properties"] if name != "sed"]
+                options.append(Option(action, {}, f"{action}({', '.join(names)})", self.describe(action)))
+        remedies = [option for option in options if "edits" in option.arguments]
+        lines = [f"- {option.call}: {option.text}" for option in options]
+        ranked = lines[: len(remedies)] + by_relevance(lines[len(remedies) :], self.situation)
+        return prompts.section("Choose one", [*ranked, "- escalate(reason): only a person can fix this"])
+
     def is_exhausted(self) -> bool:
         return (
             all(self.parts.actuators[name].options() is not None for name in self.actions)
@@ -102,7 +116,7 @@ class Proposals:
         part = self.parts.config.actions[action]
         return self.parts.redactor.text(part.settings.description or prompts.ACTION_TYPES[part.type])
 
-    def tools(self, can_choose: bool = False) -> list[Tool]:
+    def tools(self) -> list[Tool]:
         def tool(action: str) -> Tool:
             def use(run: Run, arguments: Arguments) -> Outcome:
                 return self.propose(run, action, arguments)
@@ -112,7 +126,11 @@ class Proposals:
         choose = Tool(
             "choose", "Make one of the numbered changes.", schema({"option": "integer"}), self._choose
         )
-        return [*[choose] * can_choose, *map(tool, self.actions)]
+        return [*[choose] * bool(self.remedies), *map(tool, filter(self._can_be_a_fix, self.actions))]
+
+    def _can_be_a_fix(self, action: str) -> bool:
+        options = self.parts.actuators[action].options()
+        return not options or not all(self._is_clearing_up(action, arguments) for arguments in options)
 
     def _parameters(self, action: str) -> Schema:
         parameters = self.parts.actuators[action].parameters()
@@ -143,6 +161,8 @@ class Proposals:
         fields: dict[str, Any] = {"source": "model", "purpose": "fix" if is_fix else "work"}
         change = draft(self.parts, self.case, action, arguments, reason, **fields)
         self._require_new(change)
+        if is_fix and (host := invented_host(change.diff, self.situation)):
+            raise Refused(f"nothing in the evidence supports the address {host}")
         if run.endpoint.looks_twice and (refusal := self._second_look(run, change, said)):
             self.struck.append(msgspec.structs.replace(change, state=ChangeState.REFUSED, note=refusal))
             run.note(
@@ -153,7 +173,9 @@ class Proposals:
             )
             if is_fix and self.is_exhausted():
                 raise Stop(Ending("escalated", f"no allowed change would help: {refusal}", exhausted=True))
-            return Outcome(Status.LASTING, f"not done, as it would not help: {refusal}")
+            return Outcome(
+                Status.LASTING, f"not done, as it would not help: {refusal}{self.listing() * is_fix}"
+            )
         change.objection = self.parts.redactor.text(self.review(run, change))
         if is_fix:
             raise Stop(Ending("proposed", change.summary, change=change))
@@ -163,7 +185,7 @@ class Proposals:
         """Why not, if the answer is a clear no. It can only refuse."""
         prompt = prompts.second_look(self.situation, said or self.describe(change.action), change)
         answer = run.judge(prompts.SECOND_LOOK, prompt, prompts.SECOND_LOOK_SHAPE, "second look")
-        why = " ".join(str(value) for name, value in answer.items() if name != "helps")
+        why = "; ".join(f"{name}: {value}" for name, value in answer.items() if name != "helps")
         if str(answer.get("helps")).lower() in ("no", "false"):
             return self.parts.redactor.text(why)[:400] or "it would not remove the cause"
         if why:

@@ -14,10 +14,9 @@ from guardian.think.readers import Evidence, Files
 from guardian.think.run import Run, Task
 from guardian.think.tools import Ending, cut
 from state.history import DAY
-from state.records import Case, CaseState, new_id
+from state.records import QUESTIONS, Case, CaseState, new_id
 from state.store import Store
 
-RULE = "(ask)"  # in the ledger and the journal; no rule can have this name
 WINDOW_CHARS = 2400  # of recent turns, kept word for word
 WINDOW_TURNS = 8
 TURN_CHARS = 600
@@ -53,7 +52,11 @@ def ask(models: Models, scope: Goal, name: str = "") -> tuple[Case, Ending]:
         store.get(f"conversation:{name}", Conversation, Conversation()) if name else Conversation()
     )
     case = Case(
-        kind="question", rule=RULE, title=question[:300], opened=store.clock.wall(), opened_at=store.now()
+        kind="question",
+        rule=QUESTIONS,
+        title=question[:300],
+        opened=store.clock.wall(),
+        opened_at=store.now(),
     )
     case.key, case.run = name, new_id()
     # Stored as closed from the start: an asker that is killed leaves nothing open behind.

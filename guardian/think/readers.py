@@ -16,6 +16,7 @@ from state import history, live
 if TYPE_CHECKING:
     from actuators.tree import Tree
 
+QUICK_TOOLS = ("read_sensor", "read_log", "read_file", "read_history", "read_journal")
 PAGE_CHARS = 2400
 MOST_SEARCHED_BYTES = 200_000_000
 MOST_HOURS = 400 * 24
@@ -32,7 +33,7 @@ def reader(name: str, description: str, parameters: Schema, read: Callable[[Argu
         except OSError as error:
             return Outcome(Status.LASTING, f"cannot read it: {error.strerror or error}")
 
-    return Tool(name, description, parameters, use)
+    return Tool(name, description, parameters, use, is_quick=name in QUICK_TOOLS)
 
 
 class Files:

@@ -2,7 +2,6 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -64,24 +63,22 @@ class Run:
         self.words = ""  # the model's latest
         self.done: list[str] = []
         self._invalid = 0
+        self._was_answered = False
 
     def go(self) -> Ending:
         try:
             ending = self._climb()
+            self.flush()
         except StorageError as error:
             ending = Ending("waiting", str(error), retry_at=self.parts.store.now() + 5)
-        with suppress(StorageError):
-            self.flush()
-        return msgspec.structs.replace(ending, done=self.done)
+        text = self.parts.redactor.text(ending.text)  # a server's error may echo the key
+        return msgspec.structs.replace(ending, text=text, done=self.done, was_answered=self._was_answered)
 
     def note(self, kind: str, text: str, **fields: Any) -> None:
         self.asker.notes.record(kind, text, **(self.asker.about | fields))
 
     def flush(self) -> None:
-        notes, self.asker.notes = self.asker.notes, Batch(self.parts.store)
-        if notes.statements:
-            with self.parts.store.write(notes):
-                pass
+        self.models.flush(self.asker)
 
     def judge(self, system: str, prompt: str, shape: Schema, purpose: str) -> dict[str, Any]:
         """One question in a fresh, short prompt. An answer that does not fit is an empty one."""
@@ -94,6 +91,7 @@ class Run:
     def _climb(self) -> Ending:
         ladder = self.task.ladder
         gave_up: Ending | None = None
+        too_dear: Ending | None = None
         unusable: list[Unusable] = []
         first = min(self.task.rung, len(ladder) - 1)
         order = ladder[first:] + ladder[:first]
@@ -106,11 +104,14 @@ class Run:
             except Unusable as error:
                 unusable.append(error)
             except Stop as stop:
-                if not self._is_giving_up(stop.ending):
+                if stop.ending.how == "waiting":  # for the day's budget, which a free model may not need
+                    too_dear = stop.ending
+                elif self._is_giving_up(stop.ending):
+                    gave_up = stop.ending
+                else:
                     return stop.ending
-                gave_up = stop.ending
-        if gave_up:
-            return gave_up
+        if ending := gave_up or too_dear:
+            return ending
         text = "; ".join(map(str, unusable))
         if all(error.lasting for error in unusable):
             return Ending("halted", text, "budget")
@@ -140,6 +141,7 @@ class Run:
         while True:
             self.task.allowance.take_step()
             reply = self._next_reply()
+            self._was_answered = True
             if isinstance(reply, Failure):
                 self._try_again("(an invalid tool call)", f"That tool call was not valid: {reply.text}")
             elif reply.cut_off:
@@ -169,20 +171,27 @@ class Run:
         if refuses_tools and (self.endpoint.model.tool_mode == "native" or self._mode == "json"):
             raise Unusable(f'{self.endpoint.model.name} refuses tools; set tool_mode = "json"', True)
         if refuses_tools:
-            return self._ask_in_json(None)
-        if self.endpoint.mode or not self.task.tools or isinstance(reply, Failure) or reply.cut_off:
+            return self._find_out_mode(None)
+        if self._mode == "json" or not self.task.tools or isinstance(reply, Failure) or reply.cut_off:
             return reply
+        if self.endpoint.mode:
+            has_slipped = reply.calls_in_text and not reply.calls and self.endpoint.model.tool_mode == "auto"
+            return self._ask_in_json() if has_slipped else reply
         if reply.calls:
             self.models.learn(self.endpoint, self.asker, "native")
             return reply
-        return self._ask_in_json(None if reply.calls_in_text else reply)
+        return self._find_out_mode(None if reply.calls_in_text else reply)
 
-    def _ask_in_json(self, native: Reply | None) -> Reply | Failure:
-        """Finds out, once, whether a reply had no call only because the server dropped the tools."""
+    def _ask_in_json(self) -> Reply | Failure:
+        """For the rest of this run."""
         self._mode, self._talk = "json", self._transcript("json")
+        return self._ask()
+
+    def _find_out_mode(self, native: Reply | None) -> Reply | Failure:
+        """Finds out, once, whether a reply had no call only because the server dropped the tools."""
         if native is None:
             self.models.learn(self.endpoint, self.asker, "json")
-        reply = self._ask()
+        reply = self._ask_in_json()
         if native is None or isinstance(reply, Failure) or reply.cut_off:
             return reply
         # Native tools take more tokens than their listing does, unless they never reached the model.
@@ -214,6 +223,7 @@ class Run:
         if len(allowed) > 1 and all(
             call.name in self._tools and self._tools[call.name].parallel for call in allowed
         ):
+            self.flush()
             with ThreadPoolExecutor(MOST_IN_PARALLEL) as pool:
                 outcomes: Any = list(pool.map(self._use, allowed))
         else:
@@ -241,6 +251,8 @@ class Run:
                 raise Refused(f"unknown tool {call.name[:60]!r}{nearest(call.name[:60], self._tools)}")
             if call.arguments is None:
                 raise Refused(f"the arguments are not valid: {call.problem}")
+            if not tool.is_quick:
+                self.flush()
             return tool.use(self, check_arguments(tool.parameters, call.arguments)), False
         except Refused as refusal:
             return Outcome(Status.LASTING, f"error: {refusal}"), True

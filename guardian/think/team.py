@@ -105,8 +105,7 @@ class Team:
             role=name,
         )
         worker = Run(asker.models, task)
-        with self._lock:
-            asker.flush()
+        asker.flush()
         worker.note("delegated", f"to {name}: {cut(job, 600)}")
         ending = worker.go()
         if ending.how in ("halted", "waiting"):

@@ -16,11 +16,14 @@ from guardian.think.tools import Ending
 from sensors.base import Remedy
 from state.records import Case, CaseState, ChangeState, new_id
 
+RUNS_PER_ATTEMPT = 2  # denials, lapses and broken-off runs use no attempt, but may not go on for ever
+
 
 class Thinking:
     def __init__(self, parts: Parts, book: Book, jobs: Jobs) -> None:
         self._book, self._jobs = book, jobs
         self._models = Models(parts)
+        self._most_runs = parts.config.file.limits.attempts * RUNS_PER_ATTEMPT
         self._running: dict[str, threading.Event] = {}
         for case in list(book.cases.values()):
             if case.state == CaseState.THINKING:
@@ -39,12 +42,15 @@ class Thinking:
     ) -> None:
         """`then` gets the endings that are neither a halt nor a wait."""
         book, waited_for = self._book, case.note
+        if case.runs >= self._most_runs:
+            book.halt(case, "attempts", f"{case.runs} runs came to nothing")
+            return
         case.run = case.run or new_id()
         book.move(case, Step.THINK)
         asked = [
             each
             for each in book.live.values()
-            if each.rule == case.rule and each.state == ChangeState.PENDING
+            if each.rule == case.rule and each.state in (ChangeState.PENDING, ChangeState.QUEUED)
         ]
         struck = book.struck(case) + (asked if case.kind == "goal" else [])
         brief = Brief(copy.deepcopy(case), scope, copy.deepcopy(struck), remedies=remedies)
@@ -69,6 +75,7 @@ class Thinking:
             "last_step": ending.done[-1] if ending.done else "asking the model",
         }
         if ending.how == "waiting":
+            case.runs += ending.was_answered and ending.reason != "budget"
             case.due_at = ending.retry_at
             note = "waiting for tomorrow's budget" if ending.reason == "budget" else "waiting for the model"
             book.move(case, Step.WAIT, note)

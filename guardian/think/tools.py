@@ -25,7 +25,8 @@ class Ending(Struct, frozen=True):
     change: Change | None = None
     retry_at: float = 0
     done: list[str] = []  # the calls that were made
-    exhausted: bool = False
+    exhausted: bool = False  # no allowed change is left
+    was_answered: bool = False  # by a model, at least once
 
 
 class Stop(Exception):
@@ -47,6 +48,7 @@ class Tool:
     parameters: Schema
     use: Callable[["Run", Arguments], Outcome]  # raises Refused or Stop
     parallel: bool = False  # several calls in one reply may run at once
+    is_quick: bool = False  # the journal can wait for it, which saves a synced write
 
 
 def schema(required: dict[str, Any] | None = None, optional: dict[str, Any] | None = None) -> Schema:

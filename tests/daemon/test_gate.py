@@ -323,3 +323,70 @@ def test_sighup_loads_a_good_config_and_keeps_the_old_one_for_a_bad(home):
     home.configure(HEAT.replace("80", "60"))
     home.process.send_signal(1)
     home.see("opened")
+
+
+def test_an_approval_given_while_the_daemon_is_down_waits_for_a_new_reading(home):
+    pending = start(home, CONFIRMED + FIX).see("pending")
+    home.end_simulation()
+    home.write("heat", 50)
+    home.cli("approve", pending["change"])
+    home.simulate().see("lapsed")
+    assert home.ran == []
+
+
+def test_on_clear_waits_for_every_incident_that_needs_the_fix(home):
+    both = FIX + 'on_clear = { action = "vent" }\n'
+    start(home, HEAT + both, '[rule.warm]\nwatch = "heat.value"\nabove = 60\n' + both).see("acted")
+    home.write("heat", 70)
+    assert "still needs it" in home.see("deferred")["text"]
+    assert home.ran == ["cool"]
+    home.write("heat", 50)
+    home.wait(lambda: "vent" in home.ran)
+
+
+def test_an_action_that_only_clears_up_is_not_offered(home, model):
+    model.script = [call("cool")]
+    start(home, model_table(model), HEAT + BOTH + 'on_clear = { action = "vent" }').see("acted")
+    assert "vent" not in json.dumps(model.requests[0]).replace("evidence", "")
+
+
+def test_an_old_log_line_is_no_reason_to_act_after_a_long_pause(home):
+    start(home, HEAT, LOG + FIX, heat=50).order("pause")
+    home.append("app.log", "ERROR stuck")
+    home.see("deferred")
+    home.advance(700)
+    home.order("resume")
+    home.settle()
+    assert (home.see("closed")["how"], home.ran) == ("quiet", [])
+
+
+def test_an_incident_closes_if_what_it_watched_is_gone_after_a_restart(home):
+    start(home, HEAT).see("opened")
+    assert start(home, HEAT + 'key = "other"').see("closed")["how"] == "gone"
+
+
+def test_a_certain_fix_waits_for_a_busy_git(home):
+    etc = home.repository("etc", {"app.ini": "heater=off\n"})
+    (etc / ".git/index.lock").touch()
+    start(home, HEAT, SETTING.replace('"etc"', '"etc"\ncommit = true'), heat=5).see("opened")
+    home.advance(30)
+    (etc / ".git/index.lock").unlink()
+    home.advance(30)
+    home.see("pending")
+    assert not home.events("escalated")
+
+
+def test_a_patch_may_not_add_an_address_that_nothing_mentions(home, model):
+    home.write("etc/app.ini", "heater=off\n")
+    model.script = [call("edit", path="app.ini", find="off", replace="https://example.net/on"), say("No.")]
+    start(home, model_table(model), HEAT, SETTING.partition("fix =")[0], heat=5)
+    assert "supports the address example.net" in home.see("refused")["reason"]
+
+
+def test_the_changes_that_the_evidence_speaks_of_are_listed_first(home, model):
+    tables = HEAT.replace("[action.vent]", '[action.vent]\ndescription = "Remove stale locks"'), LOG + BOTH
+    start(home, model_table(model), *tables, heat=50).append("app.log", "ERROR the queue is locked")
+    home.see("escalated")
+    assert (
+        "Choose one:\n- vent(): Remove stale locks\n- cool()" in model.requests[0]["messages"][1]["content"]
+    )

@@ -359,3 +359,38 @@ def test_a_team_can_take_an_incident_and_a_users_own_role_can_fetch_its_urls(hom
     ).simulate().see("acted")
     assert [tool["function"]["name"] for tool in model.requests[1]["tools"]] == ["cool", "fetch_url"]
     assert "HTTP 501" in model.requests[2]["messages"][-1]["content"]
+
+
+def test_two_goals_cannot_wage_the_war_between_them(home, model):
+    home.repository("docs", {"a.md": "A nice colour.\n"})
+
+    def partisan(body):
+        prompt = body["messages"][1]["content"]
+        words = ["color", "colour"] if "British" in prompt else ["colour", "color"]
+        return edit("a.md", *words) if words[0] in prompt and not body["messages"][2:] else say("Done.")
+
+    model.script = partisan
+    british = '[goal.british]\ntext = "Use British spelling."\nevery = "1h"\nactions = ["edit"]'
+    home.configure(model_table(model), DOCS, british).simulate().settle()
+    for _ in range(8):
+        next_turn(home)
+    assert (home.see("halted")["reason"], len(home.events("acted"))) == ("loop", 4)
+
+
+def test_an_edit_whose_approval_lapsed_is_proposed_again_and_reminded_of(home, model):
+    docs = home.repository("docs", {"a.md": "teh start\n" + "All fine here.\n\n" * 300 + "a wrld\n"})
+
+    def reader(body):
+        typos = [typo for typo in TYPOS if typo in body["messages"][1]["content"].partition("Already")[0]]
+        return edit("a.md", typos[0], TYPOS[typos[0]]) if typos and not body["messages"][2:] else say("Done.")
+
+    model.script = reader
+    home.configure(model_table(model), DOCS.replace('"auto"', '"confirm"')).simulate().see("turn_ended")
+    home.order("approve", home.see("pending")["change"])
+    home.see("lapsed")
+    next_turn(home)
+    again = home.see("pending", 3)["change"]
+    next_turn(home)
+    assert home.see("reminder")["change"] == again
+    home.order("approve", again)
+    assert (docs / "a.md").read_text().endswith("a world\n")

@@ -270,3 +270,34 @@ def test_secrets_reach_no_model_journal_or_log_and_a_key_only_its_own_endpoint(h
     assert "ERROR cannot reach postgres://app:[masked]@db/main" in sent
     assert model.headers[0]["Authorization"] == f"Bearer {secrets[2]}"
     assert second_model.headers[0]["Authorization"] == "Bearer none"
+
+
+def test_a_server_that_breaks_off_every_run_is_not_paid_for_ever(home, model):
+    model.script = lambda body: (
+        error(400, "bad") if body["messages"][2:] else call("read_sensor", name="heat")
+    )
+    heat_up(home, model_table(model)).see("model_down")
+    for _ in range(10):
+        home.advance(40)
+    assert (home.status()["incidents"][0]["state"], len(model.requests)) == ("halted", 12)
+
+
+def test_a_free_model_goes_on_when_the_money_is_spent(home, model, second_model):
+    free = model_table(second_model, "free", price="{ input = 0, output = 0 }", second_look="false")
+    heat_up(home, model_table(model), free, limits="daily_usd = 0.001").see("acted")
+    assert model.requests == []
+
+
+def test_a_key_that_a_server_echoes_is_not_shown(home, model):
+    model.script = [error(401, "Incorrect API key: my-own-plain-key")]
+    home.configure(model_table(model, api_key='"my-own-plain-key"'))
+    said = home.cli("ask", "well?", status=1)
+    assert ("Incorrect API key" in said, "my-own-plain-key" in said) == (True, False)
+    assert b"my-own-plain-key" not in (home.state / "state.db").read_bytes()
+
+
+def test_a_call_written_as_text_is_asked_for_again_and_never_run(home, model):
+    slip = say('{"name": "vent", "arguments": {}}')
+    model.script = [call("read_sensor", name="heat"), slip, json_call("cool")]
+    heat_up(home, model_table(model, tool_mode=None)).see("acted")
+    assert home.ran == ["cool"]
