@@ -154,16 +154,15 @@ class Redactor:
             for each in sorted(spellings, key=len, reverse=True)
         )
         self._known = re.compile(rf"{re.escape(MASK)}|(?P<known>{known})") if known else None
-        self._name = lru_cache(256, typed=True)(self.value)  # every event has the same few field names
+        self._short = lru_cache(512)(self.text)  # every event has the same few names and ids
 
     def text(self, text: str) -> str:
         if self._known:
             text = self._known.sub(_mask, text)
         lowered = text.lower()
         present = {word for word in _WORDS if word in lowered}
-        for words, pattern in _HINTED_RULES:
-            if not words or not present.isdisjoint(words):
-                text = re.sub(pattern, _mask, text)
+        for pattern in _rules_for(frozenset(present)):
+            text = pattern.sub(_mask, text)
         return text
 
     def value(self, value: Any) -> Any:
@@ -173,18 +172,26 @@ class Redactor:
     def _walk(self, value: Any, key: str) -> Any:
         if isinstance(value, dict):
             return {
-                self._name(name): self._walk(item, _meaning(str(name), value)) for name, item in value.items()
+                self._walk(name, ""): self._walk(item, _meaning(str(name), value))
+                for name, item in value.items()
             }
         if isinstance(value, list | tuple):
             flags = [item if isinstance(item, str) and item.startswith("--") else "" for item in value]
             return [self._walk(item, flag or key) for flag, item in zip(["", *flags], value, strict=False)]
         if key and value != "" and not isinstance(value, bool | None) and _is_private(key, value):
             return MASK
-        return self.text(value) if isinstance(value, str) else value
+        if not isinstance(value, str):
+            return value
+        return self._short(value) if len(value) <= 64 else self.text(value)
 
 
 _HINTED_RULES = [(words.split(), pattern) for words, pattern in _RULES]
 _WORDS = {word for words, _ in _HINTED_RULES for word in words}
+
+
+@lru_cache(256)
+def _rules_for(present: frozenset[str]) -> list[re.Pattern[str]]:
+    return [re.compile(rule) for words, rule in _HINTED_RULES if not words or not present.isdisjoint(words)]
 
 
 def _spellings(secret: str) -> set[str]:
@@ -198,12 +205,20 @@ def _meaning(key: str, record: dict[Any, Any]) -> str:
 
 
 def _is_private(key: str, value: Any) -> bool:
-    key = key[-80:].lower()
+    meaning = _kind_of_key(key[-80:])
+    if meaning == "place":
+        return bool(re.match(r"[-+]?\d{1,3}\.\d{3}", str(value)))
+    return meaning == "secret" or (meaning == "secret if text" and isinstance(value, str))
+
+
+@lru_cache(256)
+def _kind_of_key(key: str) -> str:
+    key = key.lower()
     if re.search(rf"(?:{_SECRET_KEY}|{_POSITION_KEY}|{_CAR_PLACE})$", key):
-        return True
-    if key in ("pass", "auth") and isinstance(value, str):
-        return True
-    return bool(re.search(rf"{_PLACE_KEY}$", key) and re.match(r"[-+]?\d{1,3}\.\d{3}", str(value)))
+        return "secret"
+    if key in ("pass", "auth"):
+        return "secret if text"
+    return "place" if re.search(rf"{_PLACE_KEY}$", key) else ""
 
 
 def _mask(match: re.Match[str]) -> str:

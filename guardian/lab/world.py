@@ -67,7 +67,7 @@ class World:
         self._by_topic = {each.topic: name for name, each in self.lab.action.items() if each.topic}
         for topic in self._by_topic:
             self._device.subscribe(topic, lambda topic, text: self._order(self._by_topic[topic], text))
-        self._stack.callback(lambda: [self._kill(name) for name in list(self._processes)])
+        self._stack.callback(self._kill_all)
         self.show()
         thread = threading.Thread(target=self._run, name="world", daemon=True)
         thread.start()
@@ -205,6 +205,10 @@ class World:
                     raise ChildProcessError(f"the lab's service {name} did not start")
             if is_hung and not is_down:
                 self._processes[name].send_signal(signal.SIGSTOP)
+
+    def _kill_all(self) -> None:
+        for name in list(self._processes):
+            self._kill(name)
 
     def _kill(self, name: str) -> None:
         if process := self._processes.pop(name, None):

@@ -107,11 +107,12 @@ def test_a_full_disk_stops_acting_and_spending_but_not_sensing(home, model, disk
 
 @pytest.mark.parametrize("is_still_hot", [False, True])
 def test_a_change_decided_just_as_the_disk_filled_waits_and_is_judged_again(home, is_still_hot):
-    home.write("heat", 90)
+    home.write("heat", 20)
     home.configure(HEAT + 'actions = ["cool"]\nfix = { action = "cool" }').simulate()
     loop, store = home.daemon.loop, home.daemon.parts.store
     when = "BEFORE INSERT ON events WHEN new.kind = 'acting'"
     store.query(f"CREATE TEMP TRIGGER fails {when} BEGIN SELECT json('no space'); END")
+    home.write("heat", 90)
     home.wait(lambda: loop.book.stall)
     home.write("heat", 90 if is_still_hot else 20)
     home.settle()
