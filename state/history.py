@@ -63,7 +63,7 @@ def _marks(store: Store, batch: Batch, *ages: float) -> list[Mark]:
     """For each age, the latest mark that is at least so old."""
     marks, now = store.get("marks", list[Mark], []), store.now()
     if not marks or marks[-1].at <= now - DAY:
-        ((seq,),) = store.query("SELECT coalesce(max(seq), 0) FROM events")
+        seq = store.newest_event()
         marks.append(Mark(now, store.clock.wall(), seq))
     found = [max((mark for mark in marks if mark.at <= now - age), default=Mark(0)) for age in ages]
     batch.put("marks", [mark for mark in marks if mark.at >= min(found).at])

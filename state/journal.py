@@ -29,12 +29,21 @@ class Journal:
             path, wanted = self._folder / f"{date}.jsonl", list(group)
             with path.open("a+b") as file:
                 fcntl.flock(file, fcntl.LOCK_EX)
+                if path not in self._unsynced and os.geteuid() == 0:
+                    self._give_to_owner(path)
                 end, last = _last_whole_line(file)
                 if end < file.tell():  # a torn line
                     file.truncate(end)
                 file.write(b"".join(line(seq, body) for seq, body in wanted if seq > last))
             self._unsynced.add(path)
             self.position = wanted[-1][0]
+
+    def _give_to_owner(self, path: Path) -> None:
+        """Or `sudo guardian ask` could start a day's file that the daemon's own user cannot write."""
+        owner = self._folder.parent.stat()
+        for each in (self._folder, path):
+            if each.lstat().st_uid != owner.st_uid:
+                os.chown(each, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
     def last_written(self) -> int:
         """In any of the files, since the date may have stepped back."""

@@ -165,6 +165,9 @@ class Store:
         found = self.load(kind, "SELECT body FROM facts WHERE name = ?", name)
         return found[0] if found else default
 
+    def newest_event(self) -> int:
+        return int(self.query("SELECT coalesce(max(seq), 0) FROM events")[0][0])
+
     def case(self, id: str) -> Case | None:
         return next(iter(self.load(Case, "SELECT body FROM cases WHERE id = ?", id)), None)
 

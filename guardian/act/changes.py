@@ -1,12 +1,12 @@
-"""Takes each change through the gate, makes it once, and finds out what became of it after a crash."""
+"""Takes each change through the gate, and starts it once its intent is stored."""
 
 from collections.abc import Callable
 from typing import Any
 
 from actuators.base import Arguments, Outcome, Refused, Status
 from actuators.history import Busy
-from guardian.act import gate
-from guardian.act.drafts import preview_of, previewed, shown
+from guardian.act import applying, gate
+from guardian.act.drafts import previewed, shown
 from guardian.act.probation import Probations
 from guardian.book import Book
 from guardian.cases import Step
@@ -16,9 +16,7 @@ from state.history import HOUR
 from state.records import QUESTIONS, CaseState, Change, ChangeState
 
 PREVIEW_LASTS = 5  # seconds; after a longer wait the preview is made again
-TRIES = 4  # after passing failures; clearing up tries for longer
-CLEAR_UP_TRIES = 20
-MADE_IT = (Status.SUCCESS, Status.EMPTY, Status.UNKNOWN)  # an unknown outcome is for the sensor to judge
+_HALTABLE = (CaseState.OPEN, CaseState.THINKING, CaseState.PENDING, CaseState.CHANGING, CaseState.VERIFYING)
 
 
 class Changes:
@@ -99,7 +97,7 @@ class Changes:
         """Looks at what was under way when the last daemon ended. Nothing is blindly repeated."""
         for change in list(self._book.live.values()):
             if change.state == ChangeState.ACTING:
-                self._run(change, self._inspect)
+                self._run(change, applying.inspect)
             elif change.state == ChangeState.PENDING and change.action in self._parts.actuators:
                 self._preview_again(change)
         self.end_temporary()
@@ -285,7 +283,7 @@ class Changes:
 
         def go() -> None:
             if book.stalls == stalls:
-                self._run(change, self._apply)
+                self._run(change, applying.apply)
             else:  # the decision is old by now, so it goes through the gate again
                 self._finish(
                     change, Outcome(Status.PASSING, "not started, as the state could not be written")
@@ -293,62 +291,21 @@ class Changes:
 
         book.once_committed(go)
 
-    def _run(self, change: Change, work: Callable[[Change], Outcome]) -> None:
+    def _run(self, change: Change, work: Callable[[Parts, Change], Outcome]) -> None:
         def finish(outcome: Outcome) -> None:
             self._finish(change, outcome)
-            if work == self._inspect:
+            if work == applying.inspect:
                 self._end_if_temporary(change)
 
-        self._jobs.run("act", lambda: work(change), finish, lambda error: Outcome(Status.UNKNOWN, error))
-
-    def _apply(self, change: Change) -> Outcome:
-        actuator = self._parts.actuators[change.action]
-        if change.purpose == "undo":
-            return actuator.undo(preview_of(change), change.receipt, _why(change))
-        return actuator.apply(preview_of(change), _why(change))
-
-    def _inspect(self, change: Change) -> Outcome:
-        if (actuator := self._parts.actuators.get(change.action)) is None:
-            return Outcome(
-                Status.UNKNOWN, "Guardian stopped while it ran, and the action is gone from the config"
-            )
-        if change.purpose == "undo":
-            return actuator.inspect_undo(preview_of(change), change.receipt, _why(change))
-        return actuator.inspect(preview_of(change), _why(change))
+        self._jobs.run(
+            "act", lambda: work(self._parts, change), finish, lambda error: Outcome(Status.UNKNOWN, error)
+        )
 
     def _finish(self, change: Change, outcome: Outcome) -> None:
         book = self._book
-        change.status, change.ended_at = outcome.status, book.now
+        applying.book_outcome(book, change, outcome)
         self.last_ended_at = book.now
         self._previewed_at.pop(change.id, None)
-        is_clearing_up = change.purpose in ("on_clear", "undo")
-        if outcome.status in MADE_IT:
-            change.receipt = outcome.receipt
-            book.move(change, Step.APPLY, outcome.text)
-        elif outcome.status == Status.PASSING and change.tries < (
-            CLEAR_UP_TRIES if is_clearing_up else TRIES
-        ):
-            change.due_at = book.now + min(2 ** (change.tries - 1), 300)
-            book.move(change, Step.RETRY, outcome.text)
-        else:
-            book.move(change, Step.FAIL, outcome.text)
-        worked = outcome.status in (Status.SUCCESS, Status.EMPTY)
-        result: dict[str, Any] = {
-            "status": outcome.status,
-            "ok": worked,
-            "retry": change.state == ChangeState.QUEUED or None,
-        }
-        if change.purpose != "undo":
-            text = outcome.text if worked else f"{change.summary}: {outcome.text}"
-            book.record("acted", text, change=change, purpose=change.purpose, **result)
-        elif worked and (original := book.change(change.follows)):
-            original.undone = True
-            book.save(original)
-            book.record("undone", f"took back: {original.summary}", change=original, why=change.reason)
-        else:
-            book.record("undo_failed", f"{change.summary}: {outcome.text}", change=change, **result)
-        if is_clearing_up and change.state == ChangeState.APPLIED:
-            book.move(change, Step.SETTLE, outcome.text)
         if change.stands:
             self.on_made(change)
         for other in book.live.values():
@@ -356,10 +313,3 @@ class Changes:
                 self._previewed_at.pop(other.id, None)
                 if other.state == ChangeState.PENDING and other.id not in self._previewing:
                     self._preview_again(other)
-
-
-_HALTABLE = (CaseState.OPEN, CaseState.THINKING, CaseState.PENDING, CaseState.CHANGING, CaseState.VERIFYING)
-
-
-def _why(change: Change) -> str:
-    return f"{change.reason.rstrip('.')}. See `guardian explain {change.id}` ({change.rule})."

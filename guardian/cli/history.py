@@ -60,7 +60,7 @@ def journal(args: argparse.Namespace) -> None:
     }
     last, after = args.last or (-1 if args.json or args.since else 50), 0
     while True:
-        newest = store.query("SELECT coalesce(max(seq), 0) FROM events")[0][0]
+        newest = store.newest_event()
         for event in views.events(store, **filters, after=after, last=last):
             print(json.dumps(event) if args.json else event_line(event), flush=args.follow)
             newest = max(newest, event["seq"])

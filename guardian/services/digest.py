@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from guardian import views
 from guardian.loop import Loop
-from guardian.services.watching import newest_event
 from state.history import HOUR
 from state.ledger import NANO, dollars
 from state.store import StorageError, Store
@@ -41,7 +40,7 @@ class Digest:
         return (datetime.fromtimestamp(self._book.wall, self._zone) - self._after_midnight).date().isoformat()
 
     def _mark(self) -> Last:
-        last = Last(self._date(), self._book.now, newest_event(self._book.store))
+        last = Last(self._date(), self._book.now, self._book.store.newest_event())
         self._book.batch.put("digest", last)
         return last
 

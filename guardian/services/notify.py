@@ -12,7 +12,7 @@ from guardian.loop import Loop
 from guardian.parts import Parts
 from guardian.services import CURSORS, news
 from guardian.services.messages import Message, compose
-from guardian.services.watching import Newest, in_background, newest_event
+from guardian.services.watching import Newest, in_background
 from guardian.views import View
 from state.store import StorageError
 
@@ -101,7 +101,7 @@ class Notifier:
         self._loop, self._book, self._store = loop, loop.book, loop.parts.store
         self._group = loop.parts.config.file.notify.group.total_seconds()
         self._newest = Newest(loop)
-        addresses, newest = _addresses(loop.parts), newest_event(self._store)
+        addresses, newest = _addresses(loop.parts), self._store.newest_event()
         stored: dict[str, int] = self._store.get(CURSORS, dict[str, int], {})
         self._cursors = {each.hash: stored.get(each.hash, newest) for each in addresses}
         if self._cursors != stored:

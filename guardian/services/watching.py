@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from guardian import views
 from guardian.loop import Loop
 from guardian.services.topics import REFRESH, Status
-from state.store import StorageError, Store
+from state.store import StorageError
 
 LEAST_GAP = 0.5  # seconds between two workings-out of the status
 MOST_NAMES = 20
@@ -20,10 +20,6 @@ MOST_NAMES = 20
 def is_progressing(loop: Loop) -> bool:
     """Whether its ticks still come. That it makes passes is shown by the call itself."""
     return loop.book.now - loop.ticked_at < 2 * loop.parts.config.file.tick.total_seconds() + 1
-
-
-def newest_event(store: Store) -> int:
-    return int(store.query("SELECT coalesce(max(seq), 0) FROM events")[0][0])
 
 
 def in_background(loop: Loop, work: Callable[[], object], then: Callable[[str], None]) -> threading.Thread:
@@ -56,7 +52,7 @@ class Newest:
         if self._looked_at != self._loop.ticked_at:
             self._looked_at = self._loop.ticked_at
             with suppress(StorageError):
-                self._seq = newest_event(self._loop.parts.store)
+                self._seq = self._loop.parts.store.newest_event()
         return self._seq
 
 

@@ -66,6 +66,7 @@ class Proposals:
     remedies: tuple[Remedy, ...] = ()
     review: Callable[[Run, Change], str] = lambda run, change: ""  # gives an objection
     sent: list[Change] = field(default_factory=list)  # by a goal or a question, as they were left
+    _was_urged: bool = False
 
     def _is_clearing_up(self, action: str, arguments: Arguments) -> bool:
         return self.clearing_up is not None and _spelled(*self.clearing_up) == _spelled(action, arguments)
@@ -101,10 +102,18 @@ class Proposals:
             if actuator.options() is None:
                 names = [name for name in actuator.parameters()["properties"] if name != "sed"]
                 options.append(Option(action, {}, f"{action}({', '.join(names)})", self.describe(action)))
+        options = [option for option in options if not self._is_last_resort(option.action)]
         remedies = [option for option in options if "edits" in option.arguments]
         lines = [f"- {option.call}: {option.text}" for option in options]
         ranked = lines[: len(remedies)] + by_relevance(lines[len(remedies) :], self.situation)
-        return prompts.section("Choose one", [*ranked, "- escalate(reason): only a person can fix this"])
+        return prompts.section("Possible changes", ranked)
+
+    def _is_last_resort(self, action: str) -> bool:
+        """Whether it needs approval while a listed change is left that the owner trusts to run alone."""
+        gates = {name: self.parts.config.actions[name].settings.gate for name in self.actions}
+        if gates[action] != "confirm" or "auto" not in gates.values():
+            return False
+        return any(gates[option.action] == "auto" for option in self.options())
 
     def is_exhausted(self) -> bool:
         return (
@@ -163,6 +172,11 @@ class Proposals:
         self._require_new(change)
         if is_fix and (host := invented_host(change.diff, self.situation)):
             raise Refused(f"nothing in the evidence supports the address {host}")
+        if is_fix and run.endpoint.looks_twice and not self._was_urged and self._is_last_resort(action):
+            self._was_urged = True  # once only: the model may know better
+            return Outcome(
+                Status.LASTING, f"not done: try a milder change first, if one could help.{self.listing()}"
+            )
         if run.endpoint.looks_twice and (refusal := self._second_look(run, change, said)):
             self.struck.append(msgspec.structs.replace(change, state=ChangeState.REFUSED, note=refusal))
             run.note(

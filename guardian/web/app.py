@@ -9,7 +9,6 @@ from werkzeug.exceptions import HTTPException
 from guardian import control, views
 from guardian.cli.common import money, one_line, plural, span
 from guardian.loop import Loop
-from guardian.services.watching import newest_event
 from guardian.terminal_text import plain
 from guardian.web import access, charts, links, monitoring
 from state.records import NEEDS_PERSON, Answer
@@ -58,7 +57,7 @@ class Pages:
 
     def latest(self) -> str:
         """Changes with every journal event. An open page asks for it to learn that there is news."""
-        return str(newest_event(self._store))
+        return str(self._store.newest_event())
 
     def now(self) -> str:
         latest, status = self.latest(), views.status(self._store)

@@ -384,9 +384,18 @@ def test_a_patch_may_not_add_an_address_that_nothing_mentions(home, model):
 
 
 def test_the_changes_that_the_evidence_speaks_of_are_listed_first(home, model):
-    tables = HEAT.replace("[action.vent]", '[action.vent]\ndescription = "Remove stale locks"'), LOG + BOTH
-    start(home, model_table(model), *tables, heat=50).append("app.log", "ERROR the queue is locked")
-    home.see("escalated")
-    assert (
-        "Choose one:\n- vent(): Remove stale locks\n- cool()" in model.requests[0]["messages"][1]["content"]
+    described = HEAT.replace("[action.vent]", '[action.vent]\ndescription = "Remove stale locks"')
+    start(home, model_table(model), described, LOG + BOTH, heat=50).append(
+        "app.log", "ERROR the queue is locked"
     )
+    home.see("escalated")
+    prompt = model.requests[0]["messages"][1]["content"]
+    assert "Possible changes:\n- vent(): Remove stale locks\n- cool()" in prompt
+
+
+def test_a_small_model_is_asked_once_to_try_a_milder_change_first(home, model):
+    model.script = [call("cool"), call("cool"), verdict("yes")]
+    free = model_table(model, price="{ input = 0, output = 0 }")
+    pending = start(home, free, HEAT.replace('"auto"', '"confirm"', 1) + BOTH).see("pending")
+    assert "- cool()" not in model.requests[0]["messages"][1]["content"]
+    assert ("milder" in model.requests[1]["messages"][-1]["content"], pending["action"]) == (True, "cool")

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 import actuators.files
 import guardian.daemon
 from actuators.history import History
-from guardian.act.changes import Changes
+from guardian.act import applying
 from guardian.lab.running import GIT_ISOLATION, Running
 from state import inbox
 from state.clock import Clock
@@ -87,14 +87,14 @@ def _plant_kills(folder):
         reach_events("before journal of", [json.loads(body) for _, body in events[-3:]])
         real_append(journal, events)
 
-    def apply(changes, change):
+    def apply(parts, change):
         doing[:] = [change.purpose]
-        return real_apply(changes, change)
+        return real_apply(parts, change)
 
     doing = ["recovery"]
-    real_write, real_append, real_apply = Store.write, Journal.append, Changes._apply
-    Store.write, Journal.append, Changes._apply = write, append, apply
-    surround(Changes, "_apply", lambda _, change: f"effect of {change.purpose}")
+    real_write, real_append, real_apply = Store.write, Journal.append, applying.apply
+    Store.write, Journal.append, applying.apply = write, append, apply
+    surround(applying, "apply", lambda _, change: f"effect of {change.purpose}")
     surround(actuators.files, "publish", lambda path, _: f"rename in {doing[0]}")
     surround(History, "write", lambda _, method: f"git {method} in {doing[0]}")
 

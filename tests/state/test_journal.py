@@ -1,10 +1,12 @@
 import json
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from state.store import Batch, StorageError
+from state.clock import Clock
+from state.store import Batch, StorageError, Store
 
 
 def say(store, *texts):
@@ -85,3 +87,12 @@ def test_a_batch_that_waits_keeps_only_the_last_value_of_a_fact(store):
     with store.write(batch):
         assert len(batch.statements) == 1
     assert store.get("cursor", int, None) == 999
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_a_file_that_root_starts_belongs_to_the_states_owner(tmp_path):
+    store = Store(tmp_path, Clock())
+    os.chown(tmp_path, 1234, 1234)
+    with store.write() as batch:
+        batch.record("asked", "why?")
+    assert [path.stat().st_uid for path in tmp_path.glob("journal/*")] == [1234]
