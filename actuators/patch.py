@@ -46,7 +46,7 @@ class PatchActuator(Actuator):
 
     def parameters(self) -> dict[str, Any]:
         texts = {
-            "path": f"The file, relative to the root: {', '.join(self.tree.paths)}",
+            "path": "The file's name, exactly as it was shown.",
             "find": "Exact text in the file. Every occurrence is replaced.",
             "replace": "The text to put in its place.",
         }

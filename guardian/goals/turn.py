@@ -133,6 +133,9 @@ class Turn:
             prompt = self._situation + "".join(prompts.section(piece.title, [piece.text]) for piece in batch)
             prompt += prompts.tried(proposals.struck)
             ending = briefs.start(models, brief, proposals, prompts.GOAL, prompt, tools, allowance)
+            if ending.how == "answered" and proposals.invalid and not proposals.sent:
+                why = self._parts.redactor.text(proposals.invalid[-1])
+                ending = Ending("escalated", f"the model saw work to do, and made no valid change: {why}")
             if ending.how != "answered":
                 break
             self.seen.pieces |= {piece.hash: piece.file for piece in batch}

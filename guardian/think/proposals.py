@@ -66,6 +66,7 @@ class Proposals:
     remedies: tuple[Remedy, ...] = ()
     review: Callable[[Run, Change], str] = lambda run, change: ""  # gives an objection
     sent: list[Change] = field(default_factory=list)  # by a goal or a question, as they were left
+    invalid: list[str] = field(default_factory=list)  # why calls could not be previewed
     _was_urged: bool = False
 
     def _is_clearing_up(self, action: str, arguments: Arguments) -> bool:
@@ -168,7 +169,11 @@ class Proposals:
         is_fix = self.case.kind == "incident"
         reason = ". ".join(filter(None, (self.case.title, said, run.words)))
         fields: dict[str, Any] = {"source": "model", "purpose": "fix" if is_fix else "work"}
-        change = draft(self.parts, self.case, action, arguments, reason, **fields)
+        try:
+            change = draft(self.parts, self.case, action, arguments, reason, **fields)
+        except Refused as invalid:
+            self.invalid.append(str(invalid))
+            raise
         self._require_new(change)
         if is_fix and (host := invented_host(change.diff, self.situation)):
             raise Refused(f"nothing in the evidence supports the address {host}")

@@ -394,3 +394,12 @@ def test_an_edit_whose_approval_lapsed_is_proposed_again_and_reminded_of(home, m
     assert home.see("reminder")["change"] == again
     home.order("approve", again)
     assert (docs / "a.md").read_text().endswith("a world\n")
+
+
+def test_a_turn_whose_edits_were_all_invalid_did_not_find_the_files_in_order(home, model):
+    home.repository("docs", {"a.md": "teh end\n"})
+    model.script = [edit("**a.md", "teh", "the"), say("There is no such file.")]
+    assert "no valid change" in home.configure(model_table(model), DOCS).simulate().see("escalated")["text"]
+    model.script = proofreader
+    home.order("resume")
+    home.see("acted")
