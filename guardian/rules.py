@@ -9,7 +9,10 @@ from guardian.config import Condition, Rule
 from guardian.views import label, show
 from sensors.base import Reading, Value
 
-_TRUTH = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
+_TRUTH = {
+    **dict.fromkeys(("true", "on", "yes", "up"), True),
+    **dict.fromkeys(("false", "off", "no", "down"), False),
+}
 
 
 class Verdict(Enum):

@@ -39,7 +39,7 @@ def show(value: bool | float | str | None, unit: str = "") -> str:
     if value is None:
         return "unknown"
     if isinstance(value, bool):
-        return str(value).lower()
+        return ("up" if value else "down") if unit == "up/down" else str(value).lower()
     return f"{value if isinstance(value, str) else format(round(value, 3), '.12g')} {unit}".strip()[:200]
 
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Protocol
 from msgspec import Struct
 
 Value = bool | float | str
+UP_DOWN = "up/down"  # the unit of a truth that is shown as one of those words
 
 
 class Edit(Struct, frozen=True):

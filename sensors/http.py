@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 
 from msgspec import Meta
 
-from sensors.base import Context
+from sensors.base import UP_DOWN, Context
 from sensors.probe import NetworkProbe, ProbeSettings, Results
 
 LARGEST_BODY = 1024 * 1024
@@ -54,7 +54,7 @@ class Answer(NamedTuple):
 
 class HttpSensor(NetworkProbe):
     Settings = HttpSettings
-    endings: ClassVar = {"": "", ".status": "", ".latency": "ms", ".value": "", ".cert_days": "days"}
+    endings: ClassVar = {"": UP_DOWN, ".status": "", ".latency": "ms", ".value": "", ".cert_days": "days"}
 
     def __init__(self, settings: HttpSettings, context: Context) -> None:
         super().__init__(settings, context)

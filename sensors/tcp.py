@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta
 
-from sensors.base import Context
+from sensors.base import UP_DOWN, Context
 from sensors.probe import NetworkProbe, ProbeSettings, Results
 
 
@@ -16,7 +16,7 @@ class TcpSettings(ProbeSettings, kw_only=True, frozen=True):
 
 class TcpSensor(NetworkProbe):
     Settings = TcpSettings
-    endings: ClassVar = {"": "", ".latency": "ms"}
+    endings: ClassVar = {"": UP_DOWN, ".latency": "ms"}
 
     def __init__(self, settings: TcpSettings, context: Context) -> None:
         super().__init__(settings, context)
