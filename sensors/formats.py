@@ -8,8 +8,9 @@ import msgspec
 MAX_DEPTH = 8  # of JSON nesting that gets dotted names
 WRAPPED = b'{"log":'  # how Docker's json-file driver starts a line
 
+_COLOUR = re.compile(rb"\x1b\[[\d;:]*+[mK]")
 _QUOTED = r'[^"\\]*+(?:\\.[^"\\]*+)*+'
-_COMPOSE_PREFIX = re.compile(r"(?:\x1b\[\d+m)?[\w.-]++ *+\| (?:\x1b\[0m)?(?:\d{4}-\d\d-\d\dT\S++ )?")
+_COMPOSE_PREFIX = re.compile(r"[\w.-]++ *+\| (?:\d{4}-\d\d-\d\dT\S++ )?")
 _CLF = re.compile(
     r"(?:(?P<host>\S++) )??(?P<client>\S++) \S++ (?P<user>\S++) \[(?P<time>[^\]]++)\] "
     rf'"(?P<request>{_QUOTED})" (?P<status>\d{{3}}|-) (?P<bytes>\d++|-)'
@@ -58,7 +59,12 @@ def unwrap(block: bytes) -> bytes:
     """What the program wrote, for a block of Docker's json-file lines. A line stays one line."""
     if not block.startswith(WRAPPED):
         return block
-    return b"\n".join([*map(_unwrap_line, block.split(b"\n")[:-1]), b""])
+    return uncoloured(b"\n".join([*map(_unwrap_line, block.split(b"\n")[:-1]), b""]))
+
+
+def uncoloured(block: bytes) -> bytes:
+    """A colour code ends in a letter, which would hide the word after it from a pattern."""
+    return _COLOUR.sub(b"", block) if b"\x1b" in block else block
 
 
 def wrapper(line: bytes) -> dict[str, str]:

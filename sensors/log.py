@@ -70,10 +70,11 @@ class LogSensor(Sensor):
         scanner = Scanner(self.context.watches, self.context.now)
         for path in reversed(self._tail.paths()):
             with contextlib.suppress(OSError), contextlib.closing(LogFile(path)) as file:
-                more = not file.is_compressed()
-                while more and file.place.offset < max_bytes:
-                    scanner.feed(str(path), file.read(Counter(), None))
-                    more = file.more
+                end = 0 if file.is_compressed() else min(max_bytes, file.stat().st_size)
+                while (before := file.place.offset) < end:
+                    scanner.feed(str(path), file.read(Counter(), None, last=True))
+                    if file.place.offset == before:  # it was truncated meanwhile
+                        break
                 max_bytes -= file.place.offset
         return scanner.take().findings()
 

@@ -12,6 +12,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from sensors.formats import uncoloured
+
 BLOCK = 256 * 1024  # bytes per read
 MAX_LINE = 32 * 1024  # longer lines are cut; above Docker's 16 KiB records with their escapes
 READ_ERRORS = (OSError, EOFError, zlib.error)
@@ -125,9 +127,10 @@ def count_lines(block: bytes) -> int:
 
 
 def clean(block: bytes) -> tuple[bytes, int]:
-    """The same lines without NULs, CRs, BOMs and invalid bytes, and how many of them had to be cut."""
+    """The same lines without NULs, colours, CRs, BOMs and invalid bytes, and how many had to be cut."""
     if b"\0" in block:
         block = block.replace(b"\0", b"")
+    block = uncoloured(block)
     if b"\r" in block:
         block = block.replace(b"\r\n", b"\n")
     cut = 0

@@ -3,6 +3,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 
@@ -58,6 +59,8 @@ def _parser(called: set[str]) -> argparse.ArgumentParser:
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    if isinstance(sys.stdout, io.TextIOWrapper):  # logs hold characters that the locale may lack
+        sys.stdout.reconfigure(errors="backslashreplace")
     if "_ARGCOMPLETE" in os.environ:
         import argcomplete
 

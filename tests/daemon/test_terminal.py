@@ -21,6 +21,12 @@ def test_control_characters_in_a_log_never_reach_the_terminal(home):
         assert not set(said) & set("\x1b\x07\x9b\u202e")
 
 
+def test_text_that_the_locale_lacks_is_escaped(home):
+    home.configure(LOG).write("app.log", "ERROR größe ✓\n")
+    home.environment |= {"PYTHONIOENCODING": "ascii"}
+    assert r"ERROR gr\xf6\xdfe \u2713" in home.cli("doctor", "--rule", "errors")
+
+
 def test_the_journal_filters_and_follows(home):
     home.append("app.log")
     home.configure(LOG).start()

@@ -67,6 +67,15 @@ def test_every_access_format_has_the_same_fields(wrap, line, more):
     assert (finding.template, finding.count) == ("502 GET /a/*", 50)
 
 
+@pytest.mark.parametrize("wrap", [str, docker])
+def test_colour_codes_hide_no_match(tmp_path, wrap):
+    append(log := tmp_path / "app.log", "")
+    driver = Driver(log, [Watch("r", match=(r"\bERROR disk full$",))])
+    append(log, wrap("\x1b[1;31mERROR\x1b[m\x1b[K disk \x1b[38;5;9mfull\x1b[0m") + "\n")
+    assert [finding.samples for finding in driver.drain()] == [("ERROR disk full",)]
+    driver.stop()
+
+
 def test_json_lines_have_dotted_names_and_other_lines_none():
     assert formats.fields('{"a":{"b":true},"c":[1,"x"],"d":null}') == {"a.b": "true", "c": "1, x"}
     assert formats.fields("plain") == formats.fields("{broken") == formats.fields('{"a":' * 9000) == {}

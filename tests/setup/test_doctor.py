@@ -146,12 +146,12 @@ def test_a_model_that_fails(home, doctor, model, script, settings, limits, remed
 def test_what_a_rule_would_have_matched(home):
     home.configure(LOG, 'rule.other = { watch = "app", match = "fine" }')
     home.write("app.log", "ERROR job 1\nfine\nERROR job 2\nERROR \x1b[2Jdisk password=hunter2hunter2\n")
-    home.write("old.log", "ERROR once\r\n")
+    home.write("old.log", "ERROR once\r\nERROR unended")
     view = home.json("doctor", "--rule", "errors")
     assert [match["count"] for match in view["matches"]] == [2, 1]
     shown = home.cli("doctor", "--rule", "errors")
     assert "3 events" in shown and "\x1b" not in shown and "hunter2" not in shown
-    assert home.json("doctor", "--rule", "errors", "--log", home.folder / "old.log")["count"] == 1
+    assert home.json("doctor", "--rule", "errors", "--log", home.folder / "old.log")["count"] == 2
     assert "--log" in home.cli("doctor", "--rule", "errors", "--log", home.folder / "none", status=2)
     assert '"errors"?' in home.cli("doctor", "--rule", "eror", status=2)
 
