@@ -77,9 +77,8 @@ class Daemon:
         deadline = time.monotonic() + START_WITHIN
         while any(feed.reported_at is None for feed in logs_read) and time.monotonic() < deadline:
             loop.step(0.05)
-        text = (
-            f"watching {', '.join(list(config.sensors)[:10]) or 'nothing'} with {len(config.file.rule)} rules"
-        )
+        sensors, rules = ", ".join(list(config.sensors)[:10]) or "nothing", len(config.file.rule)
+        text = f"watching {sensors} with {rules} {'rule' if rules == 1 else 'rules'}"
         if loop.changes.dry_run:
             text += "; this is a dry run"
         elif left := loop.changes.probations.all_left():

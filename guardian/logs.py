@@ -46,8 +46,9 @@ _log = structlog.get_logger()
 def echo(event: dict[str, Any]) -> None:
     if event["kind"] not in _QUIET:
         say = _log.warning if event["kind"] in TROUBLE_KINDS else _log.info
+        calls = "".join(f" -> {call['name']}" for call in event.get("tool_calls", ()))
         with suppress(OSError):  # a closed terminal or a full disk is no reason to stop
             say(
-                f"{event['kind']}: {event.get('text', '')}",
+                f"{event['kind']}: {event.get('text', '')}{calls}",
                 **{key: event[key] for key in ("rule", "incident") if key in event},
             )
