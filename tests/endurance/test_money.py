@@ -9,6 +9,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
+from multiprocessing.connection import wait
 from urllib.parse import urlsplit
 
 import pytest
@@ -118,7 +119,9 @@ def test_the_bill_never_passes_daily_usd_or_run_usd(home, model, seed):
             with provider.lock:
                 (worker := PROCESSES.Process(target=think, args=(home.config, runs))).start()
                 provider.workers[worker.pid] = worker
-            worker.join()
+            wait([worker.sentinel])
+            with provider.lock:  # the other thread's `start` reads exit codes too; a second reader gets 255
+                worker.join()
             if worker.exitcode != -signal.SIGKILL:
                 return worker.exitcode
 
