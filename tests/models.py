@@ -10,6 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from guardian.lab.broker import free_port
+
 _ids = itertools.count(1)
 
 
@@ -129,7 +131,7 @@ class ModelServer:
         self.script = script or [say("ok")]
         self.requests = []
         self.headers = []
-        self.port = 0
+        self.port = free_port()
         self._lock = threading.Lock()
         self._server = None
         self.start()
@@ -159,7 +161,6 @@ class ModelServer:
         server = self._server = ThreadingHTTPServer(("127.0.0.1", self.port), _Handler)
         server.socket.listen(128)
         server.model, server.connections, server.stopped = self, set(), threading.Event()
-        self.port = server.server_port
         threading.Thread(target=server.serve_forever, args=(60,), daemon=True).start()
 
     def stop(self):

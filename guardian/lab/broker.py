@@ -2,19 +2,25 @@
 
 import asyncio
 import logging
+import random
 import socket
 import threading
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Self
 
 from amqtt.broker import Broker
 
 HOST = "127.0.0.1"
+# Below those that Linux hands out, or any new connection could take the port of a server that is restarting.
+PORTS = range(20_000, 32_768)
 
 
 def free_port() -> int:
-    with socket.create_server((HOST, 0)) as probe:
-        return int(probe.getsockname()[1])
+    for port in random.SystemRandom().sample(PORTS, 100):
+        with suppress(OSError), socket.create_server((HOST, port)):
+            return port
+    raise OSError(f"no port from {PORTS[0]} to {PORTS[-1]} is free")
 
 
 class EmbeddedBroker:
