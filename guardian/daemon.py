@@ -17,6 +17,7 @@ from guardian.locate import ConfigError
 from guardian.loop import Loop
 from guardian.parts import Parts
 from guardian.setup.machine import state_warning
+from guardian.views import plural
 from state.clock import Clock
 from state.inbox import Post
 from state.records import ChangeState
@@ -77,8 +78,8 @@ class Daemon:
         deadline = time.monotonic() + START_WITHIN
         while any(feed.reported_at is None for feed in logs_read) and time.monotonic() < deadline:
             loop.step(0.05)
-        sensors, rules = ", ".join(list(config.sensors)[:10]) or "nothing", len(config.file.rule)
-        text = f"watching {sensors} with {rules} {'rule' if rules == 1 else 'rules'}"
+        sensors = ", ".join(list(config.sensors)[:10]) or "nothing"
+        text = f"watching {sensors} with {plural(len(config.file.rule), 'rule')}"
         if loop.changes.dry_run:
             text += "; this is a dry run"
         elif left := loop.changes.probations.all_left():

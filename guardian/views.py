@@ -38,9 +38,13 @@ def label(name: str, key: str) -> str:
 def show(value: bool | float | str | None, unit: str = "") -> str:
     if value is None:
         return "unknown"
-    if isinstance(value, bool):
+    if isinstance(value, bool):  # the unit is sensors.base.UP_DOWN, whose import would slow each command
         return ("up" if value else "down") if unit == "up/down" else str(value).lower()
     return f"{value if isinstance(value, str) else format(round(value, 3), '.12g')} {unit}".strip()[:200]
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def wall_of(event: View) -> float:

@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from guardian import locate, views
-from guardian.cli.common import emit, json_option, money, one_line, paint, plural, table
+from guardian.cli.common import emit, json_option, money, one_line, paint, table
 from guardian.config import Goal
 from guardian.load import load, must_exist
 from guardian.locate import ConfigError
@@ -16,6 +16,7 @@ from guardian.parts import Parts
 from guardian.settings import Wrong
 from guardian.think import questions
 from guardian.think.models import Models
+from guardian.views import plural
 from state.clock import Clock
 
 

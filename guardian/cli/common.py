@@ -73,10 +73,6 @@ def money(usd: float) -> str:
     return dollars(round(usd * NANO))
 
 
-def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def local_time(stamp: str, form: str = "%b %d %H:%M:%S") -> str:
     return time.strftime(form, time.localtime(wall_of({"ts": stamp})))
 

@@ -8,12 +8,13 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from guardian.cli.common import Failed, diff_lines, money, paint, plural
+from guardian.cli.common import Failed, diff_lines, money, paint
 from guardian.cli.history import event_line
 from guardian.lab import demo as stories
 from guardian.lab.broker import EmbeddedBroker
 from guardian.lab.running import Running, git
 from guardian.load import load, model_from_environment
+from guardian.views import plural
 
 PATIENCE = 330  # a little more than one run may take
 

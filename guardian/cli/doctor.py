@@ -15,13 +15,14 @@ from typing import Any
 import msgspec
 
 from guardian import locate
-from guardian.cli.common import count, emit, json_option, one_line, paint, plural
+from guardian.cli.common import count, emit, json_option, one_line, paint
 from guardian.load import load
 from guardian.parts import Parts
 from guardian.settings import Wrong
 from guardian.setup.doctor import examine, try_notifying
 from guardian.setup.try_sensors import MOST_SCANNED, would_match
 from guardian.terminal_text import plain
+from guardian.views import plural
 from state.clock import Clock
 
 COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}

@@ -18,7 +18,7 @@ import msgspec
 
 from guardian import locate
 from guardian.child.pool import Children
-from guardian.cli.common import Failed, count, emit, json_option, money, paint, plural, table
+from guardian.cli.common import Failed, count, emit, json_option, money, paint, table
 from guardian.config import Model, Table
 from guardian.lab.evaluation import Evaluation
 from guardian.lab.scenario import BUILT_IN, Scenario, load_scenarios
@@ -27,6 +27,7 @@ from guardian.lab.trial import CONTESTANTS, Interrupted, Result
 from guardian.load import load
 from guardian.locate import ConfigError
 from guardian.think import prices
+from guardian.views import plural
 from state.ledger import NANO
 
 

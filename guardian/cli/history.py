@@ -17,12 +17,11 @@ from guardian.cli.common import (
     one_line,
     open_store,
     paint,
-    plural,
     span,
     table,
 )
 from guardian.locate import ConfigError
-from guardian.views import View
+from guardian.views import View, plural
 
 _GOOD = {"verified", "closed", "learned", "sensor_up", "broker_up", "model_up", "storage_up"}
 

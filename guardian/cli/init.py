@@ -8,10 +8,11 @@ from pathlib import Path
 
 from guardian import locate
 from guardian.broker_settings import MqttSettings
-from guardian.cli.common import Failed, count, one_line, paint, plural, table
+from guardian.cli.common import Failed, count, one_line, paint, table
 from guardian.config import check_url
 from guardian.setup import discover, files, machine
 from guardian.setup.first_config import MOST_DEVICES, Found, compose
+from guardian.views import plural
 from sensors.machine.disks import real_mounts
 
 MODEL_SERVERS = ["http://localhost:11434/v1", "http://localhost:8080/v1"]  # Ollama, llama.cpp

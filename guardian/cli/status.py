@@ -17,10 +17,9 @@ from guardian.cli.common import (
     one_line,
     open_store,
     paint,
-    plural,
     span,
 )
-from guardian.views import View, label, show
+from guardian.views import View, label, plural, show
 from state.records import NEEDS_PERSON
 
 _HEADLINES = {

@@ -7,9 +7,10 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
 from guardian import control, views
-from guardian.cli.common import money, one_line, plural, span
+from guardian.cli.common import money, one_line, span
 from guardian.loop import Loop
 from guardian.terminal_text import plain
+from guardian.views import plural
 from guardian.web import access, charts, links, monitoring
 from state.records import NEEDS_PERSON, Answer
 from state.store import StorageError, Store
