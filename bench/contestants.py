@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from bench.meter import is_resting, until
+from guardian.lab.broker import free_port
 from guardian.lab.running import Running
 from state import live
 
@@ -22,11 +23,6 @@ PACKAGES = {"monit": "monit", "fail2ban-server": "fail2ban", "mosquitto": "mosqu
 
 def missing_packages() -> list[str]:
     return [package for program, package in PACKAGES.items() if not shutil.which(program)]
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return int(server.getsockname()[1])
 
 
 def log_tables(name: str, path: Path, patterns: list[str], more: str = "") -> str:

@@ -3,8 +3,8 @@
 import secrets
 from http.client import HTTPConnection
 
-from bench.contestants import free_port
 from bench.report import expect
+from guardian.lab.broker import free_port
 
 
 class Page:
