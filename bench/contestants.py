@@ -38,6 +38,7 @@ class Guardian(Running):
     def __init__(self, folder: Path, *tables: str) -> None:
         super().__init__(folder / "guardian.toml")
         self.config.write_text("\n".join(['state_dir = "var"\nprobation = "0s"', *tables]))
+        self._read_up_to: dict[Path, int] = {}
 
     def __enter__(self) -> Self:
         try:
@@ -54,6 +55,17 @@ class Guardian(Running):
 
     def counter(self, sensor: str, name: str) -> int:
         return int(live.read(self.state)["sensors"][sensor]["counters"].get(name, 0))
+
+    def news(self, *kinds: str) -> list[Any]:
+        """The events since the last call. Parsing all again and again would compete with the daemon."""
+        events = []
+        for path in sorted((self.state / "journal").glob("*.jsonl")):
+            with path.open("rb") as file:
+                start = file.seek(self._read_up_to.get(path, 0))
+                lines = file.read().split(b"\n")[:-1]
+            self._read_up_to[path] = start + sum(len(line) + 1 for line in lines)
+            events += map(json.loads, lines)
+        return [event for event in events if event["kind"] in kinds]
 
     def command(self, *words: str) -> list[str]:
         return [GUARDIAN, *words, "--config", str(self.config)]
