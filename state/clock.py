@@ -1,6 +1,7 @@
 """Two kinds of time: the date, which may jump, and a timeline, which may not."""
 
 import time
+from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -15,7 +16,12 @@ class Clock:
         return time.clock_gettime(time.CLOCK_BOOTTIME)
 
     def boot(self) -> str:
-        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return _boot_id()
+
+
+@cache
+def _boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
 
 class Anchor(Struct, frozen=True):

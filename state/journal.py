@@ -1,11 +1,11 @@
 """The JSON Lines journal: the stored events, appended in order to one file a day."""
 
 import fcntl
+import io
 import itertools
 import os
 import re
 from pathlib import Path
-from typing import BinaryIO
 
 FORMAT = 1
 _DATE = slice(len(b'{"v":1,"ts":"'), len(b'{"v":1,"ts":"2000-01-01'))
@@ -24,16 +24,17 @@ class Journal:
 
     def append(self, events: list[tuple[int, bytes]]) -> None:
         """Skips those that a crashed or parallel process has already written."""
-        self._folder.mkdir(mode=0o700, exist_ok=True)
+        if not self._folder.is_dir():
+            self._folder.mkdir(mode=0o700, exist_ok=True)
         for date, group in itertools.groupby(events, key=lambda event: event[1][_DATE].decode()):
             path, wanted = self._folder / f"{date}.jsonl", list(group)
-            with path.open("a+b") as file:
+            with path.open("a+b", io.DEFAULT_BUFFER_SIZE) as file:
                 fcntl.flock(file, fcntl.LOCK_EX)
                 if path not in self._unsynced and os.geteuid() == 0:
                     self._give_to_owner(path)
-                end, last = _last_whole_line(file)
-                if end < file.tell():  # a torn line
-                    file.truncate(end)
+                torn_at, last = _last_whole_line(file.fileno())
+                if torn_at is not None:
+                    file.truncate(torn_at)
                 file.write(b"".join(line(seq, body) for seq, body in wanted if seq > last))
             self._unsynced.add(path)
             self.position = wanted[-1][0]
@@ -59,15 +60,16 @@ class Journal:
 
 def last_seq(path: Path) -> int:
     with path.open("rb") as file:
-        return _last_whole_line(file)[1]
+        return _last_whole_line(file.fileno())[1]
 
 
-def _last_whole_line(file: BinaryIO) -> tuple[int, int]:
-    """Where the whole lines end, and the last `seq` in them."""
-    size, span = file.seek(0, os.SEEK_END), 256
+def _last_whole_line(file: int) -> tuple[int | None, int]:
+    """Where a torn line follows it, if one does, and the last `seq` before that."""
+    size, span = os.fstat(file).st_size, 256
     while True:
-        start = file.seek(max(size - span, 0))
-        tail = file.read()
+        start = max(size - span, 0)
+        tail = os.pread(file, span, start)
         if (found := _SEQ.findall(tail)) or start == 0:
-            return start + tail.rfind(b"\n") + 1, int(found[-1]) if found else 0
+            end = start + tail.rfind(b"\n") + 1
+            return end if end < size else None, int(found[-1]) if found else 0
         span *= 16

@@ -33,7 +33,7 @@ class LiveFile:
 
 def read(folder: Path) -> dict[str, Any]:
     try:
-        with (folder / FILE).open("rb") as file:
+        with (folder / FILE).open("rb", buffering=0) as file:
             fcntl.flock(file, fcntl.LOCK_SH)
             body = file.read()
         return msgspec.json.decode(body, type=dict[str, Any])

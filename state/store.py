@@ -18,6 +18,7 @@ from state.records import LIVE, Case, CaseState, Change
 
 T = TypeVar("T")
 FILE = "state.db"
+EVENTS_AT_ONCE = 1000
 
 
 class StorageError(Exception):
@@ -68,17 +69,16 @@ class Store:
 
     def __init__(self, folder: Path, clock: Clock, mask: Callable[[Any], Any] = lambda value: value) -> None:
         self.folder, self.clock, self.mask = folder, clock, mask
+        self._path = folder / FILE
         self._lock = threading.RLock()
         self.is_journal_behind = False
         self.echo: Callable[[dict[str, Any]], None] = lambda event: None  # hears of each committed event
         with self._explained():
-            if not (folder / FILE).exists():
+            if not self._path.exists():
                 self._create()
-            self._db = sqlite3.connect(
-                folder / FILE, timeout=10, isolation_level=None, check_same_thread=False
-            )
-            self._file = (folder / FILE).stat()
-            self._check_file()
+            self._db = sqlite3.connect(self._path, timeout=10, isolation_level=None, check_same_thread=False)
+            self._file = self._path.stat()
+            self._check_version()
             # Not WAL, which fails on network and Windows file systems.
             self._db.execute("PRAGMA journal_mode = PERSIST")
             self._db.execute("PRAGMA journal_size_limit = 1000000")
@@ -88,7 +88,7 @@ class Store:
 
     def _create(self) -> None:
         was_used = any(self.folder.glob("journal/*.jsonl")) or (self.folder / f"{FILE}-journal").exists()
-        if was_used and not (self.folder / FILE).exists():  # another process may just have made it
+        if was_used and not self._path.exists():  # another process may just have made it
             raise self._damaged("it is missing, though there is a journal")
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Made aside, so that an empty state file can only mean damage.
@@ -101,22 +101,26 @@ class Store:
                 anchor = Anchor(self.clock.boot(), self.clock.uptime(), wall, wall)
                 db.execute("INSERT INTO facts VALUES ('anchor', ?)", (msgspec.json.encode(anchor),))
             with suppress(FileExistsError):
-                (self.folder / FILE).hardlink_to(draft)
+                self._path.hardlink_to(draft)
         finally:
             draft.unlink(missing_ok=True)
 
     def _check_file(self) -> None:
-        if not ((path := self.folder / FILE).exists() and os.path.samestat(path.stat(), self._file)):
-            raise self._damaged("it was deleted or replaced while Guardian ran")
+        with suppress(FileNotFoundError):
+            if os.path.samestat(self._path.stat(), self._file):
+                return
+        raise self._damaged("it was deleted or replaced while Guardian ran")
+
+    def _check_version(self) -> None:
         (version,) = self._db.execute("PRAGMA user_version").fetchone()
         if version == 0:
             raise self._damaged("it is empty")
         if version > schema.VERSION:
-            raise StorageError(f"{self.folder / FILE} was written by a newer Guardian (format {version})")
+            raise StorageError(f"{self._path} was written by a newer Guardian (format {version})")
 
     def _damaged(self, why: str) -> StorageError:
         return StorageError(
-            f"{self.folder / FILE} is damaged: {why}. Restore it from a backup, or move {self.folder} aside "
+            f"{self._path} is damaged: {why}. Restore it from a backup, or move {self.folder} aside "
             "to start again, which forgets today's spending and all approvals."
         )
 
@@ -193,29 +197,36 @@ class Store:
         with self._lock, self._explained():
             self._check_file()
             if self.is_journal_behind:
-                self._catch_up()
+                self._catch_up(self._not_in_journal())
+            # All that is read goes inside, since each statement on its own would lock the file anew.
             self._db.execute("BEGIN IMMEDIATE")
             try:
+                self._check_version()
                 for sql, values in along.statements:
                     self._db.execute(sql, values)
                 yield batch
                 for sql, values in batch.statements:
                     self._db.execute(sql, values)
+                events = self._not_in_journal()
                 self._db.execute("COMMIT")
             except BaseException:
                 self._db.rollback()
                 raise
             # The batch is safe by now. If the journal stays behind, the next write fails.
             with suppress(OSError, sqlite3.OperationalError):
-                self._catch_up()
+                self._catch_up(events)
         for event in along.events + batch.events:
             self.echo(event)
 
-    def _catch_up(self) -> None:
+    def _not_in_journal(self) -> list[tuple[int, bytes]]:
+        newer = "SELECT seq, body FROM events WHERE seq > ? ORDER BY seq LIMIT ?"
+        return self._db.execute(newer, (self._journal.position, EVENTS_AT_ONCE)).fetchall()
+
+    def _catch_up(self, events: list[tuple[int, bytes]]) -> None:
         self.is_journal_behind = True
-        newer = "SELECT seq, body FROM events WHERE seq > ? ORDER BY seq LIMIT 1000"
-        while events := self._db.execute(newer, (self._journal.position,)).fetchall():
+        while events:
             self._journal.append(events)
+            events = self._not_in_journal() if len(events) == EVENTS_AT_ONCE else []
         self.is_journal_behind = False
 
     def checkpoint(self, batch: Batch) -> None:
