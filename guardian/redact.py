@@ -160,8 +160,7 @@ class Redactor:
         if self._known:
             text = self._known.sub(_mask, text)
         lowered = text.lower()
-        present = {word for word in _WORDS if word in lowered}
-        for pattern in _rules_for(frozenset(present)):
+        for pattern in _rules_for(frozenset(filter(lowered.__contains__, _WORDS))):
             text = pattern.sub(_mask, text)
         return text
 
@@ -175,10 +174,10 @@ class Redactor:
                 self._walk(name, ""): self._walk(item, _meaning(str(name), value))
                 for name, item in value.items()
             }
-        if isinstance(value, list | tuple):
+        if isinstance(value, (list, tuple)):
             flags = [item if isinstance(item, str) and item.startswith("--") else "" for item in value]
             return [self._walk(item, flag or key) for flag, item in zip(["", *flags], value, strict=False)]
-        if key and value != "" and not isinstance(value, bool | None) and _is_private(key, value):
+        if key and _is_private(key, value):
             return MASK
         if not isinstance(value, str):
             return value
@@ -205,7 +204,8 @@ def _meaning(key: str, record: dict[Any, Any]) -> str:
 
 
 def _is_private(key: str, value: Any) -> bool:
-    meaning = _kind_of_key(key[-80:])
+    if not (meaning := _kind_of_key(key[-80:])) or value == "" or isinstance(value, bool | None):
+        return False
     if meaning == "place":
         return bool(re.match(r"[-+]?\d{1,3}\.\d{3}", str(value)))
     return meaning == "secret" or (meaning == "secret if text" and isinstance(value, str))

@@ -5,7 +5,6 @@ from functools import lru_cache
 from typing import Any
 
 import httpx2
-import msgspec
 import openai
 
 from guardian.think.failures import Fault
@@ -18,7 +17,7 @@ class _ErrorStatus(openai.OpenAIError):
     """Carries an answer past the SDK, which would read an error's body whatever its size."""
 
 
-def send(base_url: str, api_key: str, body: dict[str, Any], timeout: float) -> dict[str, Any]:
+def send(base_url: str, api_key: str, body: str, timeout: float) -> dict[str, Any]:
     """Returns `{status, body, retry_after}` with the body as text, or `{fault, text}` if no answer came.
 
     `timeout` bounds each read. The total deadline is the caller's, who kills the child.
@@ -27,9 +26,9 @@ def send(base_url: str, api_key: str, body: dict[str, Any], timeout: float) -> d
         return _fault(Fault.REJECTED, "the API key holds a space, a line break or a character outside ASCII")
     try:
         response = _client(base_url, api_key).post(
-            "/chat/completions",
+            f"{base_url.rstrip('/')}/chat/completions",
             cast_to=httpx2.Response,
-            content=msgspec.json.encode(body),
+            content=body.encode(),
             # Connecting gives up first, so that a host that is off is known not to have billed.
             options={"timeout": httpx2.Timeout(timeout, connect=min(timeout / 2, CONNECT_SECONDS))},
             stream=True,
@@ -46,7 +45,7 @@ def send(base_url: str, api_key: str, body: dict[str, Any], timeout: float) -> d
 @lru_cache(maxsize=16)
 def _client(base_url: str, api_key: str) -> openai.OpenAI:
     transport = httpx2.HTTPTransport() if _is_loopback(httpx2.URL(base_url).host) else None
-    return openai.OpenAI(
+    client = openai.OpenAI(
         base_url=base_url,
         api_key=api_key or "none",
         max_retries=0,
@@ -55,6 +54,9 @@ def _client(base_url: str, api_key: str) -> openai.OpenAI:
             transport=transport, follow_redirects=False, event_hooks={"response": [_check]}
         ),
     )
+    # These would tell the server this machine's system, processor and Python.
+    telemetry = [name for name in client.default_headers if name.startswith("X-Stainless-")]
+    return client.copy(set_default_headers=dict.fromkeys(telemetry, openai.omit))
 
 
 def _is_loopback(host: str) -> bool:

@@ -1,8 +1,10 @@
 """The only way to a model. Each request is reserved on disk first, then settled and journaled."""
 
+import itertools
 import os
 import threading
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -160,12 +162,15 @@ class Models:
     def _with_retries(
         self, endpoint: Endpoint, question: Question, asker: Asker, purpose: str
     ) -> Reply | Failure:
-        backoff = tenacity.wait_exponential(multiplier=0.5) + tenacity.wait_random(0, 0.25)
-
         def is_passing(result: Reply | Failure) -> bool:
             if not isinstance(result, Failure) or result.kind not in (Fault.BUSY, Fault.GARBLED):
                 return False
             return (result.retry_after or 0) < min(LONGEST_RETRY_WAIT, asker.allowance.seconds_left())
+
+        request = partial(self._request, endpoint, question, asker, purpose)
+        if not is_passing(first := request()):  # the usual case, which is spared tenacity's set-up
+            return first
+        backoff = tenacity.wait_exponential(multiplier=0.5) + tenacity.wait_random(0, 0.25)
 
         def last(state: tenacity.RetryCallState) -> Any:
             return state.outcome and state.outcome.result()
@@ -181,15 +186,18 @@ class Models:
             sleep=pause,
             retry_error_callback=last,
         )
-        return retrying(self._request, endpoint, question, asker, purpose)
+        results = itertools.chain([first], iter(request, None))
+        return retrying(lambda: next(results))
 
     def _request(self, endpoint: Endpoint, question: Question, asker: Asker, purpose: str) -> Reply | Failure:
         model, allowance, limits = endpoint.model, asker.allowance, self._limits
         assert endpoint.price
         # With another model to turn to, a hung one may not take all the time.
         timeout = allowance.seconds_left() * (0.5 if asker.has_fallback else 1)
-        body = dialects.body(model, endpoint.learned.quirks, question, limits.reply_tokens)
-        prompt_tokens = len(msgspec.json.encode(body)) + TEMPLATE_TOKENS
+        body = msgspec.json.encode(
+            dialects.body(model, endpoint.learned.quirks, question, limits.reply_tokens)
+        )
+        prompt_tokens = len(body) + TEMPLATE_TOKENS
         charge = Charge(
             root=allowance.root.id,
             run=allowance.id,
@@ -208,7 +216,7 @@ class Models:
             raise Stop(Ending("waiting", str(over), "budget", retry_at=over.ends_at)) from None
         asker.notes = Batch(self.parts.store)
         key = model.api_key or os.environ.get(model.api_key_env, "").strip()
-        sent = {"base_url": model.base_url, "api_key": key, "body": body, "timeout": timeout}
+        sent = {"base_url": model.base_url, "api_key": key, "body": body.decode(), "timeout": timeout}
         try:
             result = understand(self.parts.children.call("guardian.child.chat:send", sent, timeout))
         except TimeoutError:

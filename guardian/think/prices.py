@@ -1,7 +1,7 @@
 """What a request costs, in whole nano-USD, rounded up."""
 
 import math
-from decimal import ROUND_CEILING, Context, Decimal, localcontext
+from decimal import ROUND_CEILING, Context, Decimal
 
 import msgspec
 from msgspec import Struct
@@ -46,8 +46,10 @@ class Price(Struct, kw_only=True, frozen=True):
 
 
 def _nano_usd(*items: tuple[int, Decimal]) -> int:
-    with localcontext(_UPWARDS):
-        return math.ceil(sum(tokens * rate for tokens, rate in items) * 1000)
+    total = Decimal(0)
+    for tokens, rate in items:
+        total = _UPWARDS.fma(tokens * 1000, rate, total)
+    return math.ceil(total)
 
 
 def look_up(children: Offload, name: str, base_url: str) -> Price | None:

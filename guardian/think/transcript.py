@@ -41,6 +41,11 @@ class Transcript:
         return True
 
     def question(self) -> Question:
+        if self._excess() > 0:
+            self._fit()
+        return msgspec.structs.replace(self._offer, messages=self._messages())
+
+    def _fit(self) -> None:
         """Gives up, in order: old results' middles, earlier turns, old exchanges, the prompt's middle."""
         for exchange in self._exchanges[:-1]:
             if self._excess() > 0:
@@ -55,7 +60,6 @@ class Transcript:
             self._shorten(last, max(int(free * 0.9) // len(last[1:]) - 80, 120))
         if (excess := self._excess()) > 0:
             self._prompt = cut(self._prompt, max(len(self._prompt) - excess, SHORT_RESULT))
-        return msgspec.structs.replace(self._offer, messages=self._messages())
 
     def _shorten(self, exchange: list[Message], most: int) -> None:
         exchange[1:] = [result | {"content": cut(result["content"], most)} for result in exchange[1:]]

@@ -14,7 +14,7 @@ GZIP = {"Content-Encoding": "gzip"}
 
 
 def ask(model, key="", timeout=10):
-    return understand(send(model.url, key, BODY, timeout))
+    return understand(send(model.url, key, json.dumps(BODY), timeout))
 
 
 def test_the_body_and_only_the_named_key_are_sent(model, monkeypatch):
@@ -28,6 +28,17 @@ def test_the_body_and_only_the_named_key_are_sent(model, monkeypatch):
     assert model.requests == [BODY, BODY]
     assert [each["authorization"] for each in model.headers] == ["Bearer none", "Bearer mine"]
     assert model.headers[0]["content-type"] == "application/json"
+
+
+def test_the_server_is_told_nothing_about_the_machine(model):
+    ask(model)
+    about_the_request = {"x-stainless-retry-count", "x-stainless-read-timeout"}
+    assert {name for name in model.headers[0] if name.startswith("x-")} <= about_the_request
+
+
+@pytest.mark.parametrize("ending", ["", "/"])
+def test_a_base_url_may_end_in_a_slash(model, ending):
+    assert understand(send(model.url + ending, "", json.dumps(BODY), 10)).text == "ok"
 
 
 @pytest.mark.parametrize(
@@ -88,7 +99,7 @@ def test_an_unusable_key_is_not_echoed(model, key):
 
 def test_dripping_cannot_stretch_the_deadline(model):
     model.script = [say("warm"), drip()]
-    arguments = {"base_url": model.url, "api_key": "", "body": BODY, "timeout": 30}
+    arguments = {"base_url": model.url, "api_key": "", "body": json.dumps(BODY), "timeout": 30}
     with closing(Children()) as children:
         assert understand(children.call("guardian.child.chat:send", arguments, 60)).text == "warm"
         with pytest.raises(TimeoutError):
