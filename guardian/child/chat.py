@@ -17,6 +17,14 @@ class _ErrorStatus(openai.OpenAIError):
     """Carries an answer past the SDK, which would read an error's body whatever its size."""
 
 
+class _Client(openai.OpenAI):
+    @property
+    def default_headers(self) -> dict[str, str | openai.Omit]:
+        """Without those that tell the server this machine's system, processor and Python."""
+        json = "application/json"
+        return {"Accept": json, "Content-Type": json, "User-Agent": self.user_agent}
+
+
 def send(base_url: str, api_key: str, body: str, timeout: float) -> dict[str, Any]:
     """Returns `{status, body, retry_after}` with the body as text, or `{fault, text}` if no answer came.
 
@@ -45,7 +53,7 @@ def send(base_url: str, api_key: str, body: str, timeout: float) -> dict[str, An
 @lru_cache(maxsize=16)
 def _client(base_url: str, api_key: str) -> openai.OpenAI:
     transport = httpx2.HTTPTransport() if _is_loopback(httpx2.URL(base_url).host) else None
-    client = openai.OpenAI(
+    return _Client(
         base_url=base_url,
         api_key=api_key or "none",
         max_retries=0,
@@ -54,9 +62,6 @@ def _client(base_url: str, api_key: str) -> openai.OpenAI:
             transport=transport, follow_redirects=False, event_hooks={"response": [_check]}
         ),
     )
-    # These would tell the server this machine's system, processor and Python.
-    telemetry = [name for name in client.default_headers if name.startswith("X-Stainless-")]
-    return client.copy(set_default_headers=dict.fromkeys(telemetry, openai.omit))
 
 
 def _is_loopback(host: str) -> bool:

@@ -47,7 +47,7 @@ class QuickChild:
         url = urlsplit(sent["base_url"])
         with closing(HTTPConnection(url.netloc, timeout=0.3)) as connection:
             try:
-                connection.request("POST", f"{url.path}/chat/completions", json.dumps(sent["body"]))
+                connection.request("POST", f"{url.path}/chat/completions", sent["body"].encode())
                 reply = connection.getresponse()
                 return {"status": reply.status, "body": reply.read().decode()}
             except ConnectionError as problem:
