@@ -111,7 +111,7 @@ def settled(store: Store, id: str, timeout: float) -> Change | None:
 
 
 def unanswered(store: Store) -> list[tuple[str, float, Request]]:
-    rows = store.query("SELECT id, at, body FROM requests WHERE answer IS NULL ORDER BY at")
+    rows = store.poll("SELECT id, at, body FROM requests WHERE answer IS NULL ORDER BY at")
     return [(id, at, msgspec.json.decode(body, type=Request)) for id, at, body in rows]
 
 

@@ -19,6 +19,7 @@ from state.records import LIVE, Case, CaseState, Change
 T = TypeVar("T")
 FILE = "state.db"
 EVENTS_AT_ONCE = 1000
+MTIME_GRAIN = 2.0  # seconds within which a file system may give two writes the same time
 
 
 class StorageError(Exception):
@@ -71,6 +72,9 @@ class Store:
         self.folder, self.clock, self.mask = folder, clock, mask
         self._path = folder / FILE
         self._lock = threading.RLock()
+        self._stamp: object = None  # of the file
+        self._stamp_seen_at = 0.0
+        self._polled: dict[str, list[Any]] = {}
         self.is_journal_behind = False
         self.echo: Callable[[dict[str, Any]], None] = lambda event: None  # hears of each committed event
         with self._explained():
@@ -159,6 +163,18 @@ class Store:
         with self._lock, self._explained():
             return self._db.execute(sql, values).fetchall()
 
+    def poll(self, sql: str) -> list[Any]:
+        """A query for each tick: while no process writes to the file, its last answer stands."""
+        with self._lock, self._explained():
+            info = self._path.stat()
+            if (stamp := (info.st_ino, info.st_size, info.st_mtime_ns)) != self._stamp:
+                self._stamp, self._stamp_seen_at, self._polled = stamp, time.monotonic(), {}
+            if time.monotonic() < self._stamp_seen_at + MTIME_GRAIN:
+                return self.query(sql)
+            if sql not in self._polled:
+                self._polled[sql] = self.query(sql)
+            return self._polled[sql]
+
     def load(self, kind: type[T], sql: str, *values: Any) -> list[T]:
         try:
             return [msgspec.json.decode(body, type=kind) for (body,) in self.query(sql, *values)]
@@ -170,7 +186,7 @@ class Store:
         return found[0] if found else default
 
     def newest_event(self) -> int:
-        return int(self.query("SELECT coalesce(max(seq), 0) FROM events")[0][0])
+        return int(self.poll("SELECT coalesce(max(seq), 0) FROM events")[0][0])
 
     def case(self, id: str) -> Case | None:
         return next(iter(self.load(Case, "SELECT body FROM cases WHERE id = ?", id)), None)
@@ -209,6 +225,7 @@ class Store:
                     self._db.execute(sql, values)
                 events = self._not_in_journal()
                 self._db.execute("COMMIT")
+                self._stamp = None
             except BaseException:
                 self._db.rollback()
                 raise
