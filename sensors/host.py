@@ -42,6 +42,7 @@ class HostSensor(Sensor):
     def __init__(self, settings: HostSettings, context: Context) -> None:
         super().__init__(settings, context)
         self._processes = Processes(settings.processes, context.now)
+        self._disks = Disks(settings.mounts, context.now)
         network = {"network_in": "Mbit/s", "network_out": "Mbit/s"}
         process = {"process": "", "process_cpu": "%", "process_memory": "MiB"}
         gpu = {"gpu_load": "%", "gpu_memory": "%", "gpu_temperature": "C", "gpu_power": "W"}
@@ -50,9 +51,7 @@ class HostSensor(Sensor):
             Gauge(system.load, {"load": "", "load_per_cpu": ""}, "the load is not known"),
             Gauge(system.memory, {"memory": "%"}, "the memory is not known"),
             Gauge(system.swap, {"swap": "%"}, "this machine has no swap"),
-            Gauge(
-                Disks(settings.mounts, context.now), {"disk": "%", "disk_full_in": "h"}, "no disk was found"
-            ),
+            Gauge(self._disks, {"disk": "%", "disk_full_in": "h"}, "no disk was found"),
             Gauge(system.Network(context.now), network, "no network interface is in use", is_rate=True),
             Gauge(system.temperature, {"temperature": "C"}, "this machine shows no temperature sensor"),
             Gauge(system.battery, {"battery": "%", "on_battery": ""}, "this machine shows no battery"),
@@ -84,6 +83,9 @@ class HostSensor(Sensor):
                 report.gone += gauge.reported - reported
                 gauge.reported = reported
         return report
+
+    def close(self) -> None:
+        self._disks.close()
 
     def _prime(self) -> None:
         self._primed = True

@@ -33,11 +33,14 @@ class LogSensor(Sensor):
         self._scanner = Scanner(context.watches, context.now)
         self._tail = Tail(paths, context, context.cursor)
         self._reported: object = None
+        self._counters: dict[str, int] = {}
 
     def open(self) -> None:
         self._tail.open()
 
     def poll(self) -> Report:
+        if self._tail.is_untouched():
+            return Report(counters=self._counters)
         tail, backlog = self._tail, self._tail.backlog
         deadline = time.monotonic() + TURN
         while True:
@@ -48,11 +51,11 @@ class LogSensor(Sensor):
         tally = self._scanner.take()
         tail.counters["folded"] += tally.folded
         cursor, reported = tail.cursor, self._reported
-        self._reported = cursor
+        self._reported, self._counters = cursor, {"lines": 0, **+tail.counters}
         return Report(
             findings=tally.findings(),
             cursor=None if cursor == reported else cursor,
-            counters={"lines": 0, **+tail.counters},
+            counters=self._counters,
             problem=tail.problem,
             backlog=backlog,
             again_in=0 if more else self._scanner.again_in(),

@@ -38,6 +38,7 @@ class Tail:
         self._owned: dict[Path, bool] = {}
         self._layout: object = None
         self._stems: tuple[str, ...] = ()
+        self._at_rest: object = None  # the files as the last look saw them, if it found nothing to do
         self.counters: Counter[str] = Counter(cursor["counters"] if cursor else {"lines": 0})
         self.problem = ""
         self.source = ""  # the path of the last block
@@ -67,6 +68,14 @@ class Tail:
                 size = file.stat().st_size if file.rotated_at is None else sys.maxsize
                 file.old = size if size > file.place.offset else 0
         self._due.clear()
+        self._at_rest = None
+
+    def is_untouched(self) -> bool:
+        """Whether a `read` would change nothing. It costs a `stat` of each file, and little more."""
+        if self._at_rest is None:
+            return False
+        found, problems = self._matches()
+        return not problems and _picture(found) == self._at_rest
 
     def read(self, hold: Hold | None = None) -> tuple[bytes, bool]:
         """Up to BLOCK bytes of one file as whole lines of valid UTF-8, and whether to read again at once."""
@@ -150,6 +159,8 @@ class Tail:
                         self._unopened.append(Place(str(path), key[1], offset=-1))
         self.problem = "; ".join(problems[:3])
         self._queue({key: found[path] for key, path in named.items()})
+        is_busy = self._due or problems or self._unopened or self._files.keys() != named.keys()
+        self._at_rest = None if is_busy else _picture(found)
 
     def _queue(self, named: dict[tuple[int, int], os.stat_result]) -> None:
         due: dict[str, LogFile] = {}  # one for each name, the oldest first, to keep lines in order
@@ -282,6 +293,10 @@ class Tail:
 
 def _version(info: os.stat_result) -> tuple[int, int]:
     return info.st_size, info.st_mtime_ns
+
+
+def _picture(found: dict[Path, os.stat_result]) -> object:
+    return [(path, info.st_dev, info.st_ino, _version(info)) for path, info in found.items()]
 
 
 def _remedy(path: Path, error: Exception) -> str:

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from queue import Empty, SimpleQueue
 
 import psutil
 
@@ -35,12 +36,37 @@ def real_mounts() -> list[str]:
     return list(dict.fromkeys(by_device.values()))
 
 
+class _Worker:
+    """A thread that is kept between polls. Unlike an executor's, it cannot hold up the exit when it hangs."""
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._done: SimpleQueue[bool] = SimpleQueue()
+        threading.Thread(target=self._serve, name="disks", daemon=True).start()
+
+    def _serve(self) -> None:
+        while job := self._jobs.get():
+            job()
+            self._done.put(True)
+
+    def finishes(self, job: Callable[[], None]) -> bool:
+        self._jobs.put(job)
+        try:
+            return self._done.get(timeout=PATIENCE)
+        except Empty:
+            return False
+
+    def dismiss(self) -> None:
+        self._jobs.put(None)
+
+
 class Disks:
     def __init__(self, mounts: Sequence[Path], now: Callable[[], float]) -> None:
         self._declared = [str(mount) for mount in mounts]
         self._now = now
         self._mounts: list[str] = []
         self._listed = -math.inf
+        self._worker: _Worker | None = None
         self._asked: dict[str, float] = {}  # mounts that have not answered yet, and since when
         self._latest: dict[str, list[Sample]] = {}
         self._history: dict[str, deque[tuple[float, int]]] = {}  # time and free bytes, once a minute
@@ -54,14 +80,19 @@ class Disks:
                 self._history.pop(mount, None)
         waiting = deque(mount for mount in self._mounts if mount not in self._asked)
         while waiting:  # if one thread gets stuck, the next takes the rest
-            worker = threading.Thread(target=self._work, args=(waiting,), name="disks", daemon=True)
-            worker.start()
-            worker.join(PATIENCE)
+            worker = self._worker = self._worker or _Worker()
+            if not worker.finishes(lambda: self._work(waiting)):
+                self.close()
         samples = []
         for mount in self._mounts:
             hung = mount not in self._latest or now - self._asked.get(mount, now) > HUNG_AFTER
             samples += _unknown(mount, f"{mount} does not answer") if hung else self._latest[mount]
         return samples
+
+    def close(self) -> None:
+        worker, self._worker = self._worker, None
+        if worker:
+            worker.dismiss()
 
     def _work(self, waiting: deque[str]) -> None:
         with suppress(IndexError):

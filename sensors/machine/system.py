@@ -1,7 +1,9 @@
 """CPU, memory, network, temperature and battery. All are of the whole machine, also in a container."""
 
 import os
+import time
 from collections.abc import Callable
+from functools import lru_cache
 
 import psutil
 
@@ -23,6 +25,16 @@ VIRTUAL_INTERFACES = (
 )
 
 
+def _cpus() -> int:
+    """Counted once a minute: each count reads a file, and CPUs seldom come or go."""
+    return _cpus_in(time.monotonic() // 60)
+
+
+@lru_cache(1)
+def _cpus_in(_minute: float) -> int:
+    return os.cpu_count() or 1
+
+
 class Cpu:
     """psutil's own percentage keeps its last sample per thread, and polls change threads."""
 
@@ -34,7 +46,7 @@ class Cpu:
         times = psutil.cpu_times()
         current = sum(times) - times.guest - times.guest_nice, times.idle, times.iowait
         last = self._last
-        if last and current[0] - last[0] < SHORTEST_WINDOW * (os.cpu_count() or 1):
+        if last and current[0] - last[0] < SHORTEST_WINDOW * _cpus():
             return self._samples
         self._last = current
         if last is None:
@@ -70,7 +82,7 @@ class Network:
 
 def load() -> list[Sample]:
     one, five, fifteen = os.getloadavg()
-    cpus = os.cpu_count() or 1
+    cpus = _cpus()
     detail = f"{one:.2f}, {five:.2f} and {fifteen:.2f} over 1, 5 and 15 minutes, on {cpus} CPUs"
     return [Sample("load", round(one, 2), detail), Sample("load_per_cpu", round(one / cpus, 2), detail)]
 
