@@ -32,6 +32,7 @@ class Daemon:
 
     def __init__(self, config: Config, clock: Clock, dry_run: bool = False) -> None:
         self._period = config.file.tick.total_seconds()
+        self._trimmer = memory.Trimmer()
         with ExitStack() as stack:
             Store(config.state_dir, clock).close()  # makes the folder
             post = Post(config.state_dir)
@@ -65,7 +66,7 @@ class Daemon:
             self._stack = stack.pop_all()
 
     def _tick(self) -> None:
-        memory.give_back()
+        self._trimmer.trim()
         self.loop.tick()
 
     def _announce(self) -> None:
