@@ -1,6 +1,7 @@
 """The config's tables. Sensors and actions bring their own settings types."""
 
 import re
+from collections.abc import Iterator
 from datetime import timedelta, tzinfo
 from decimal import Decimal
 from pathlib import Path
@@ -265,3 +266,11 @@ class Config(Struct, frozen=True, kw_only=True):
     actions: dict[str, Part]
     secrets: tuple[str, ...]
     secret_files: tuple[Path, ...]
+
+    def commands(self) -> Iterator[tuple[tuple[str, ...], Path]]:
+        """Each one that is declared, with the folder that it runs in."""
+        parts = [part.settings for part in (*self.sensors.values(), *self.actions.values())]
+        for table in (*parts, *self.file.goal.values()):
+            for key in ("argv", "undo", "check", "after"):
+                if isinstance(argv := getattr(table, key, None), tuple) and argv:
+                    yield argv, getattr(table, "cwd", None) or self.folder

@@ -91,7 +91,7 @@ class Change(Struct, kw_only=True):
     summary: str  # this and `diff` are masked
     diff: str = ""
     reason: str = ""
-    objection: str = ""  # a reviewer's; it forces an approval
+    objection: str = ""  # a reviewer's or the gate's; it forces an approval
     note: str = ""
     follows: str = ""  # the change that this one undoes, or clears up after
     struck_for: list[tuple[str, str]] = []  # rule and key of the problems that must not try it again

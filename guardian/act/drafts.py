@@ -1,17 +1,19 @@
 """Turns an action's arguments into a change that the gate can judge. Blocks, and changes nothing."""
 
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from actuators.base import Arguments, Preview
+from guardian.act import scripts
 from guardian.parts import Parts
 from state.records import Case, Change
 
 
 def draft(parts: Parts, case: Case, action: str, arguments: Arguments, reason: str, **fields: Any) -> Change:
     """Raises Refused."""
-    return Change(
+    change = Change(
         case=case.id,
         rule=case.rule,
         key=case.key,
@@ -20,6 +22,11 @@ def draft(parts: Parts, case: Case, action: str, arguments: Arguments, reason: s
         **previewed(parts, action, arguments),
         **fields,
     )
+    if change.source != "rule" and parts.config.actions[action].type == "patch":
+        edited = [Path(target.removeprefix("file:")) for target in sorted(change.targets)]
+        if script := scripts.first_run(parts.config, edited):
+            change.objection = parts.redactor.text(f"the gate: Guardian itself runs {script}")
+    return change
 
 
 def previewed(parts: Parts, action: str, arguments: Arguments) -> dict[str, Any]:

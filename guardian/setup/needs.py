@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from guardian.config import Config, Part
+from guardian.config import Config
 from guardian.load import load
 from guardian.parts import Parts
 from guardian.settings import Reader, Wrong
@@ -64,10 +64,10 @@ def needs_of(path: Path) -> Needs:
         elsewhere = msgspec.structs.replace(config, state_dir=Path(scratch))
         with closing(Parts(elsewhere, Clock())) as parts:
             writes = [folder for actuator in parts.actuators.values() for folder in actuator.folders()]
-    file, declared = config.file, [*config.sensors.values(), *config.actions.values()]
+    file = config.file
     keys = [model.api_key_env for model in file.model if model.api_key_env]
     watched = [each.watch for rule in file.rule.values() for each in (rule, *rule.when)]
-    programs = {Path(program).name for part in declared for program in _programs(part)}
+    programs = {Path(argv[0]).name for argv, _ in config.commands()}
     return Needs(
         config=path,
         state=config.state_dir,
@@ -82,12 +82,6 @@ def needs_of(path: Path) -> Needs:
         programs=programs,
         gpu="nvidia-smi" in programs or any(".gpu_" in watch for watch in watched),
     )
-
-
-def _programs(part: Part) -> Iterator[str]:
-    for key in ("argv", "undo", "check", "after"):
-        if isinstance(argv := getattr(part.settings, key, None), tuple):
-            yield from argv[:1]
 
 
 def _paths(config: Config) -> Iterator[Path]:

@@ -195,7 +195,8 @@ class Proposals:
             return Outcome(
                 Status.LASTING, f"not done, as it would not help: {refusal}{self.listing() * is_fix}"
             )
-        change.objection = self.parts.redactor.text(self.review(run, change))
+        objections = change.objection, self.parts.redactor.text(self.review(run, change))
+        change.objection = "; ".join(filter(None, objections))
         if is_fix:
             raise Stop(Ending("proposed", change.summary, change=change))
         return self._send(run, change)
