@@ -50,24 +50,25 @@ _BASE64 = r"[A-Za-z0-9+/=]"
 _BREAK = r"(?:\s|\\[nr])++"
 _BEGIN, _END = (rf"-----{word} [A-Z0-9 ]{{0,20}}PRIVATE KEY(?: BLOCK)?-----" for word in ("BEGIN", "END"))
 
-# (words, pattern): a pattern is compiled and run only if the text has one of its words.
-# The last named group that matched is masked; a match without one is just skipped over.
+# (words, pattern): a pattern is compiled only if the text has one of its words, and run only on the lines
+# that have one. The last named group that matched is masked; a match without one is just skipped over.
+_ACROSS_LINES = "(?#across lines)"  # starts a pattern that must see the whole text
 _RULES = [
     # Private keys: whole, without their end, without their start, and one line from the middle.
-    ("-----begin", rf"{_BEGIN}(?P<whole>(?:[^-]|-(?!----))*+)(?={_END})"),
+    ("-----begin", rf"{_ACROSS_LINES}{_BEGIN}(?P<whole>(?:[^-]|-(?!----))*+)(?={_END})"),
     (
         "-----begin",
-        rf"{_BEGIN}(?P<head>(?:{_BREAK}(?:(?:Proc-Type|DEK-Info): [\w,-]++"
+        rf"{_ACROSS_LINES}{_BEGIN}(?P<head>(?:{_BREAK}(?:(?:Proc-Type|DEK-Info): [\w,-]++"
         rf"|{_BASE64}{{16,}}+|{_BASE64}++\Z))++)",
     ),
     (
         "-----end",
-        rf"(?P<tail>(?:{_BASE64}{{16,}}+{_BREAK})*+(?:{_BASE64}{{1,15}}+{_BREAK})?)(?={_END})"
+        rf"{_ACROSS_LINES}(?P<tail>(?:{_BASE64}{{16,}}+{_BREAK})*+(?:{_BASE64}{{1,15}}+{_BREAK})?)(?={_END})"
         rf"|(?:{_BASE64}{{16,}}+{_BREAK})++|{_BASE64}++|\\[nr]",
     ),
     (
         "",
-        rf"(?m)(?<![^\s-])(?P<line>(?={_BASE64}{{64}}(?:{_BASE64}{{1}}|{_BASE64}{{6,7}})?\r?$)"
+        rf"{_ACROSS_LINES}(?m)(?<![^\s-])(?P<line>(?={_BASE64}{{64}}(?:{_BASE64}{{1}}|{_BASE64}{{6,7}})?\r?$)"
         rf"(?=(?:[a-z0-9+/]*+[A-Z]){{12}})(?=[A-Z0-9+/]*+[a-z]){_BASE64}++)",
     ),
     # Tokens that their shape gives away.
@@ -87,7 +88,10 @@ _RULES = [
     ),
     ("hc-ping.com", r"hc-ping\.com/(?P<path>[\w-]{16,}+)"),
     # URLs
-    ("://", r"\b(?:tgram|discord|slack|pover|pbul|msteams|gotifys?)://(?P<apprise>[^\s\"',]++)"),
+    (
+        "tgram: discord: slack: pover: pbul: msteams: gotify",
+        r"\b(?:tgram|discord|slack|pover|pbul|msteams|gotifys?)://(?P<apprise>[^\s\"',]++)",
+    ),
     (
         "@",
         rf"://[^\s:/\[\"]*+{_NO_NEXT_URL}:(?!\d++[/?#\",])"
@@ -101,7 +105,7 @@ _RULES = [
     # Keys with values: a YAML block, a whole line of YAML or INI (which may hold spaces), anywhere.
     (
         _SECRET_WORDS,
-        rf"(?im)^(?P<indent> *+)[\w.-]{{0,60}}?{_SECRET_KEY}: *+[|>][+-]?"
+        rf"{_ACROSS_LINES}(?im)^(?P<indent> *+)[\w.-]{{0,60}}?{_SECRET_KEY}: *+[|>][+-]?"
         r"(?P<block>(?:\r?\n(?P=indent) .*+)++)",
     ),
     (
@@ -134,7 +138,8 @@ _RULES = [
     ("cars/", rf"{_CAR_PLACE}(?:{_ASSIGN}| ) *+(?P<place>.++)"),
     (
         "location position coord gps geo latl",
-        rf"(?i){_PLACE_KEY}(?:{_ASSIGN}| )[\s\"'(\[]*+(?P<pair>{_DEGREES},\s*+{_DEGREES})",
+        rf"{_ACROSS_LINES}(?i){_PLACE_KEY}(?:{_ASSIGN}| )[\s\"'(\[]*+"
+        rf"(?P<pair>{_DEGREES},\s*+{_DEGREES})",
     ),
 ]
 _LINE = r"\S(?:[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]*\S)?"
@@ -153,15 +158,19 @@ class Redactor:
             re.escape(each) if len(each) >= 8 else rf"(?<![A-Za-z0-9]){re.escape(each)}(?![A-Za-z0-9])"
             for each in sorted(spellings, key=len, reverse=True)
         )
-        self._known = re.compile(rf"{re.escape(MASK)}|(?P<known>{known})") if known else None
+        self._spellings = spellings
+        self._known = re.compile(rf"{re.escape(MASK)}|(?P<known>{known})")
         self._short = lru_cache(512)(self.text)  # every event has the same few names and ids
 
     def text(self, text: str) -> str:
-        if self._known:
+        if any(map(text.__contains__, self._spellings)):
             text = self._known.sub(_mask, text)
         lowered = text.lower()
-        for pattern in _rules_for(frozenset(filter(lowered.__contains__, _WORDS))):
-            text = pattern.sub(_mask, text)
+        for words, pattern in _rules_for(frozenset(filter(lowered.__contains__, _WORDS))):
+            if "\n" in text and not pattern.pattern.startswith(_ACROSS_LINES):
+                text = _mask_lines(pattern, text, words, lowered)
+            else:
+                text = pattern.sub(_mask, text)
         return text
 
     def value(self, value: Any) -> Any:
@@ -189,8 +198,23 @@ _WORDS = {word for words, _ in _HINTED_RULES for word in words}
 
 
 @lru_cache(256)
-def _rules_for(present: frozenset[str]) -> list[re.Pattern[str]]:
-    return [re.compile(rule) for words, rule in _HINTED_RULES if not words or not present.isdisjoint(words)]
+def _rules_for(present: frozenset[str]) -> list[tuple[frozenset[str], re.Pattern[str]]]:
+    return [
+        (present.intersection(words), re.compile(rule))
+        for words, rule in _HINTED_RULES
+        if not words or not present.isdisjoint(words)
+    ]
+
+
+def _mask_lines(pattern: re.Pattern[str], text: str, words: frozenset[str], lowered: str) -> str:
+    """Masking keeps the lines, so those of `lowered` still say where the words are."""
+    lines, hints = text.split("\n"), lowered.split("\n")
+    for number in {number for word in words for number, line in enumerate(hints) if word in line}:
+        masked, found = pattern.subn(_mask, lines[number])
+        if found and '"""' in lines[number]:  # a value that may go on in the next line
+            return pattern.sub(_mask, text)
+        lines[number] = masked
+    return "\n".join(lines)
 
 
 def _spellings(secret: str) -> set[str]:
