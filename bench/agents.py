@@ -17,6 +17,7 @@ from bench.report import Row, Trial, expect
 
 Contestant = tuple[int, Callable[[], str]]  # a pid, and how to make one run and get its last words
 PEERS = "openai-agents", "pydantic-ai"
+BARE = "bare"
 BATCHES = 7
 
 
@@ -38,8 +39,8 @@ def _guardian(trial: Trial, server: Server, model: str) -> Iterator[Contestant]:
 
 
 @contextmanager
-def _peer(name: str, server: Server, model: str) -> Iterator[Contestant]:
-    argv = sys.executable, "-P", Path(__file__).with_name("peer_agent.py"), name, server.url, model
+def _script(name: str, *arguments: str | Path) -> Iterator[Contestant]:
+    argv = sys.executable, "-P", Path(__file__).with_name(name), *arguments
     quiet = {
         "NO_PROXY": "127.0.0.1",
         "OTEL_SDK_DISABLED": "true",
@@ -57,22 +58,26 @@ def _peer(name: str, server: Server, model: str) -> Iterator[Contestant]:
 
 
 def _contestant(name: str, trial: Trial, server: Server, model: str) -> AbstractContextManager[Contestant]:
-    return _peer(name, server, model) if name in PEERS else _guardian(trial, server, model)
+    if name == BARE:
+        return _script("bare_round.py", trial.folder / name, server.url, str(CALLS_A_RUN))
+    if name in PEERS:
+        return _script("peer_agent.py", name, server.url, model)
+    return _guardian(trial, server, model)
 
 
 def _batch(name: str, contestant: Contestant, runs: int) -> float:
     """CPU milliseconds a round."""
     pid, ask = contestant
-    before = cpu(pid)
-    expect(f"{name}'s answers", all(ANSWER in ask() for _ in range(runs)), True)
+    before, answer = cpu(pid), "200" if name == BARE else ANSWER
+    expect(f"{name}'s answers", all(answer in ask() for _ in range(runs)), True)
     return (cpu(pid) - before) * 1000 / (runs * CALLS_A_RUN)
 
 
 def run(trial: Trial) -> Iterator[Row]:
-    runs, names = trial.size(10, 4), ("Guardian", *PEERS)
+    runs, names = trial.size(10, 4), ("Guardian", *PEERS, BARE)
     steady, firsts, repeats = {}, {}, {}
     with model_server() as server, ExitStack() as stack:
-        for name in names:
+        for name in "Guardian", *PEERS:
             with _contestant(name, trial, server, "stuck") as (_, ask):
                 expect(f"{name} with a stuck model", ask(), "stopped")
             repeats[name] = server.calls.pop("stuck")
@@ -86,6 +91,7 @@ def run(trial: Trial) -> Iterator[Row]:
     costs = {name: median(batch[name] for batch in batches) for name in names}
     for peer, most in zip(PEERS, (0.5, None), strict=True):
         yield Row("CPU per model round", "ms", costs["Guardian"], peer, costs[peer], most=most)
+    yield Row("Of that, the reservation and the SDK alone", "ms", costs[BARE], PEERS[0], costs[PEERS[0]])
     yield Row("Start, imports and first run", "CPU-s", firsts["Guardian"], PEERS[0], firsts[PEERS[0]])
     for peer in PEERS:
         work = "Model calls before a repeated call is stopped"
