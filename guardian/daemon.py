@@ -32,7 +32,6 @@ class Daemon:
 
     def __init__(self, config: Config, clock: Clock, dry_run: bool = False) -> None:
         self._period = config.file.tick.total_seconds()
-        self._trimmer = memory.Trimmer()
         with ExitStack() as stack:
             Store(config.state_dir, clock).close()  # makes the folder
             post = Post(config.state_dir)
@@ -66,7 +65,7 @@ class Daemon:
             self._stack = stack.pop_all()
 
     def _tick(self) -> None:
-        self._trimmer.trim()
+        memory.give_back()
         self.loop.tick()
 
     def _announce(self) -> None:
