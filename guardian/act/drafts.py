@@ -6,7 +6,6 @@ from typing import Any
 import msgspec
 
 from actuators.base import Arguments, Preview
-from guardian.act import scripts
 from guardian.parts import Parts
 from state.records import Case, Change
 
@@ -23,6 +22,8 @@ def draft(parts: Parts, case: Case, action: str, arguments: Arguments, reason: s
         **fields,
     )
     if change.source != "rule" and parts.config.actions[action].type == "patch":
+        from guardian.act import scripts  # with the glob library, which only a patch action needs
+
         edited = [Path(target.removeprefix("file:")) for target in sorted(change.targets)]
         if script := scripts.first_run(parts.config, edited):
             change.objection = parts.redactor.text(f"the gate: Guardian itself runs {script}")
