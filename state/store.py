@@ -169,7 +169,7 @@ class Store:
             info = self._path.stat()
             if (stamp := (info.st_ino, info.st_size, info.st_mtime_ns)) != self._stamp:
                 self._stamp, self._stamp_seen_at, self._polled = stamp, time.monotonic(), {}
-            if time.monotonic() < self._stamp_seen_at + MTIME_GRAIN:
+            if self._db.in_transaction or time.monotonic() < self._stamp_seen_at + MTIME_GRAIN:
                 return self.query(sql)
             if sql not in self._polled:
                 self._polled[sql] = self.query(sql)

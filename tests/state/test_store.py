@@ -31,6 +31,13 @@ def test_a_poll_sees_what_this_process_or_another_wrote(store, open_store, settl
         assert store.poll(COUNT) == [(written + 1,)]
 
 
+def test_a_poll_inside_a_write_sees_it(store, settled):
+    assert store.poll(COUNT) == [(0,)]
+    (along := module.Batch(store)).record("note", "a note")
+    with store.write(along):
+        assert store.poll(COUNT) == [(1,)]
+
+
 def test_a_poll_sees_a_write_that_got_the_same_time_as_the_last(store, open_store, monkeypatch):
     monkeypatch.setattr(module, "MTIME_GRAIN", 3600)
     for written in range(3):
