@@ -267,10 +267,14 @@ class Config(Struct, frozen=True, kw_only=True):
     secrets: tuple[str, ...]
     secret_files: tuple[Path, ...]
 
-    def commands(self) -> Iterator[tuple[tuple[str, ...], Path]]:
-        """Each one that is declared, with the folder that it runs in."""
-        parts = [part.settings for part in (*self.sensors.values(), *self.actions.values())]
-        for table in (*parts, *self.file.goal.values()):
+    def tables(self) -> list[Any]:
+        """The settings of each sensor, action and goal."""
+        parts = *self.sensors.values(), *self.actions.values()
+        return [*(part.settings for part in parts), *self.file.goal.values()]
+
+    def commands(self) -> Iterator[tuple[Any, tuple[str, ...]]]:
+        """Each one that is declared, after its table."""
+        for table in self.tables():
             for key in ("argv", "undo", "check", "after"):
                 if isinstance(argv := getattr(table, key, None), tuple) and argv:
-                    yield argv, getattr(table, "cwd", None) or self.folder
+                    yield table, argv

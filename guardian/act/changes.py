@@ -231,7 +231,7 @@ class Changes:
     def _preview_again(self, change: Change) -> None:
         def preview() -> dict[str, Any] | str | None:
             try:
-                return previewed(self._parts, change.action, change.preview["arguments"])
+                return previewed(self._parts, change.action, change.preview["arguments"], change.source)
             except Busy:
                 return None
             except Refused as refusal:
@@ -250,11 +250,8 @@ class Changes:
             elif fresh["preview"] != change.preview and was_shown:
                 self.lapse(change, "its target has changed since the preview")
             else:
-                change.preview, change.summary, change.diff = (
-                    fresh["preview"],
-                    fresh["summary"],
-                    fresh["diff"],
-                )
+                change.preview, change.summary = fresh["preview"], fresh["summary"]
+                change.diff, change.objection = fresh["diff"], change.objection or fresh["objection"]
                 self._previewed_at[change.id] = self._book.now
 
         began = self._book.now

@@ -6,38 +6,36 @@ from typing import Any
 import msgspec
 
 from actuators.base import Arguments, Preview
+from guardian.act import scripts
 from guardian.parts import Parts
 from state.records import Case, Change
 
 
 def draft(parts: Parts, case: Case, action: str, arguments: Arguments, reason: str, **fields: Any) -> Change:
     """Raises Refused."""
-    change = Change(
+    return Change(
         case=case.id,
         rule=case.rule,
         key=case.key,
         action=action,
         reason=parts.redactor.text(reason)[:1000],
-        **previewed(parts, action, arguments),
+        **previewed(parts, action, arguments, fields["source"]),
         **fields,
     )
-    if change.source != "rule" and parts.config.actions[action].type == "patch":
-        from guardian.act import scripts  # with the glob library, which only a patch action needs
-
-        edited = [Path(target.removeprefix("file:")) for target in sorted(change.targets)]
-        if script := scripts.first_run(parts.config, edited):
-            change.objection = parts.redactor.text(f"the gate: Guardian itself runs {script}")
-    return change
 
 
-def previewed(parts: Parts, action: str, arguments: Arguments) -> dict[str, Any]:
+def previewed(parts: Parts, action: str, arguments: Arguments, source: str) -> dict[str, Any]:
     """The fields of a change that come from its preview."""
-    preview = parts.actuators[action].preview(arguments)
+    preview, objection = parts.actuators[action].preview(arguments), ""
+    if source != "rule" and parts.config.actions[action].type == "patch":
+        edited = [Path(target.removeprefix("file:")) for target in preview.targets]
+        objection = scripts.objection(parts.config, action, edited)
     return {
         # Through JSON, so that it equals what is read back after a restart.
         "preview": msgspec.json.decode(msgspec.json.encode(preview)),
         "summary": parts.redactor.text(preview.summary),
         "diff": parts.redactor.text(preview.diff),
+        "objection": objection and parts.redactor.text(f"the gate: {objection}"),
     }
 
 

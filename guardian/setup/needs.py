@@ -67,7 +67,7 @@ def needs_of(path: Path) -> Needs:
     file = config.file
     keys = [model.api_key_env for model in file.model if model.api_key_env]
     watched = [each.watch for rule in file.rule.values() for each in (rule, *rule.when)]
-    programs = {Path(argv[0]).name for argv, _ in config.commands()}
+    programs = {Path(argv[0]).name for _, argv in config.commands()}
     return Needs(
         config=path,
         state=config.state_dir,
@@ -85,8 +85,7 @@ def needs_of(path: Path) -> Needs:
 
 
 def _paths(config: Config) -> Iterator[Path]:
-    tables = [part.settings for part in (*config.sensors.values(), *config.actions.values())]
-    for table in filter(None, [*tables, config.file.mqtt]):
+    for table in filter(None, [*config.tables(), config.file.mqtt]):
         for value in msgspec.structs.astuple(table):
             for each in value if isinstance(value, list | tuple) else [value]:
                 if isinstance(each, Path):

@@ -107,6 +107,8 @@ def test_it_is_loosened_only_as_needed(home):
     assert gpu == {"ProtectProc", "PrivateDevices", "DevicePolicy", "DeviceAllow"}
     sudo = changed('action.a = { type = "command", argv = ["sudo", "-n", "true"] }')
     assert {"NoNewPrivileges", "SystemCallFilter"} <= sudo and "ProtectSystem" not in sudo
+    goal = 'goal.a = { text = "a", every = "1h", check = ["sudo", "-n", "true"] }'
+    assert changed('model = [{ name = "m" }]', goal) == sudo
 
 
 def test_it_replaces_a_file_only_when_told_to(home):
