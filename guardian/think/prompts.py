@@ -53,9 +53,9 @@ _PHRASE = {"type": "string", "maxLength": 160}
 
 # A small model judges one change far better than it chooses among many.
 SECOND_LOOK = f"""You are an experienced system administrator. {UNTRUSTED}
-Reply in JSON with "cause" (of the problem, in a few words), "effect" (of the proposed change, in a few \
-words) and "helps" (yes or no)."""
-SECOND_LOOK_SHAPE = shape(cause=_PHRASE, effect=_PHRASE, helps={"type": "string", "enum": ["yes", "no"]})
+Reply in JSON with "cause" (of the problem, in a few words), "usual_fix" (for that cause, in a few words) \
+and "helps" (yes if the proposed change is such a fix, else no)."""
+SECOND_LOOK_SHAPE = shape(cause=_PHRASE, usual_fix=_PHRASE, helps={"type": "string", "enum": ["yes", "no"]})
 
 _OUTCOMES = {
     ChangeState.USELESS: "it was tried and did not help",

@@ -205,7 +205,9 @@ class Proposals:
         """Why not, if the answer is a clear no. It can only refuse."""
         prompt = prompts.second_look(self.situation, said or self.describe(change.action), change)
         answer = run.judge(prompts.SECOND_LOOK, prompt, prompts.SECOND_LOOK_SHAPE, "second look")
-        why = "; ".join(f"{name}: {value}" for name, value in answer.items() if name != "helps")
+        why = "; ".join(
+            f"{name.replace('_', ' ')}: {value}" for name, value in answer.items() if name != "helps"
+        )
         if str(answer.get("helps")).lower() in ("no", "false"):
             return self.parts.redactor.text(why)[:400] or "it would not remove the cause"
         if why:
