@@ -36,7 +36,7 @@ class Mosquitto:
         self.stop()
 
     def start(self):
-        self.process = subprocess.Popen([MOSQUITTO, "-c", self.config], stderr=subprocess.DEVNULL)
+        self.process = subprocess.Popen([MOSQUITTO, "-c", self.config])
         until(self.listening)
 
     def listening(self):
