@@ -95,6 +95,7 @@ class Context:
     protected: tuple[Path, ...] = ()  # Guardian's own config, secrets, state and code: files and folders
     mask: Callable[[str], str] = str  # hides secrets; output goes through it before it is cut
     mask_file: Callable[[str, str], str] = lambda name, text: text  # a file's name may say that it is secret
+    state_dir: Path = Path()  # Guardian's own, where a remedy keeps what it replaces
 
 
 class ActionSettings(Struct, kw_only=True, frozen=True):
@@ -164,6 +165,10 @@ class Actuator(ABC):
         The gate asks whether a command may run them. Raises Refused if one has changed since the preview.
         """
         return iter(())
+
+    def objection(self, preview: Preview) -> str:
+        """Why this change needs a person's approval, whatever its gate. May block."""
+        return ""
 
     def implied_commands(self) -> list[Command]:
         """What a change would start though no setting names it. May block."""

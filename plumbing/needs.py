@@ -20,6 +20,7 @@ class Access(Flag):
     SHARE_FILES = auto()  # with other accounts and groups, as in a repository
     KEEP_OWNERS = auto()  # of the files that it replaces
     GPU = auto()
+    GUARD_HOST = auto()  # to see every service, mount and disk, and to mend them
 
 
 class Command(Struct, frozen=True):

@@ -35,6 +35,10 @@ class Reading(Struct, frozen=True):
     private: bool = False  # rules may test the value; it is never shown or stored
     masked: str = ""  # what is shown in place of a text that holds a secret
     warming: bool = False  # unknown only because it takes a while to measure, which is no fault
+    subject: str = ""  # the part of the host that it is about: "unit:nginx.service", "mount:/srv"
+    state: str = ""  # of that subject, in a word or two: "running", "stopped", "crash-looping"
+    title: str = ""  # of the fault, as a sentence: "nginx.service has failed with status 1"
+    depends_on: tuple[str, ...] = ()  # the subjects, or addresses such as "port:5432", that it needs
 
     @property
     def shown(self) -> Value | None:
@@ -73,6 +77,7 @@ class Report(Struct):
     cursor: Any = None
     counters: dict[str, int] = {}  # totals for `status`, such as "lines" and "dropped"
     problem: str = ""  # why the sensor as a whole cannot see; said at every poll while it lasts
+    unseen: list[str] = []  # what this host lacks or forbids, in sentences; no fault, and said at every poll
     backlog: bool = False  # the findings were written before this sensor was opened
     again_in: float | None = None  # seconds until there is more to read; 0 for at once
 

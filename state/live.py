@@ -25,6 +25,8 @@ class Shown(Struct, kw_only=True):
     unit: str
     detail: str
     watched: bool
+    subject: str = ""
+    state: str = ""
     at: float | None = None  # this and `stale_at` are None while the sensor itself vouches for it
     stale_at: float | None = None
 
@@ -42,6 +44,7 @@ class SensorState(Struct):
     problem: str
     needs_readings: bool
     counters: dict[str, int]
+    unseen: list[str] = []
 
 
 class Unknown(Struct):

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 QUESTIONS = "(ask)"  # their `rule`, in the ledger and the journal; no rule can have this name
+EVERYTHING = "*"  # the name in a silence of all
 OVERFLOW = "(more)"  # starts the key of the incident that stands for all past a rule's cap
 
 
@@ -23,6 +24,7 @@ class CaseState(StrEnum):
     DRY_RUN = "dry_run"
     WAITING = "waiting"
     ALERTED = "alerted"
+    JOINED = "joined"  # a symptom of another incident
     ESCALATED = "escalated"
     HALTED = "halted"
     DISMISSED = "dismissed"  # closed to its owner, and kept until its problem is over
@@ -67,6 +69,11 @@ class Case(Struct, kw_only=True):
     title: str
     note: str = ""  # why it is in this state
     evidence: list[str] = []
+    subject: str = ""  # the part of the host that it is about, such as "unit:nginx.service"
+    cause: str = ""  # why it broke, in a sentence, once that is known
+    grounds: list[str] = []  # the evidence for the cause
+    advice: str = ""  # what a person can do
+    joined_to: str = ""  # the incident whose symptom it is
     count: int = 0  # of matching log lines
     pattern: str = ""  # of the rule's `match`, that found them
     sources: list[str] = []  # the files or units that wrote them
@@ -181,15 +188,31 @@ class Change(Struct, kw_only=True):
         return (self.targets, self.preview.result) == (other.targets, other.preview.result)
 
 
+class Silence(Struct, kw_only=True):
+    """With neither an end nor a window, it lasts until its problem clears."""
+
+    name: str  # a rule, a subject, a device such as "rooms[cellar]", or EVERYTHING
+    until: float | None = None  # a date
+    window: str = ""
+    reason: str = ""
+
+
+Verb = Literal[
+    "approve", "deny", "undo", "dismiss", "arm", "pause", "unpause", "resume", "forget", "drop", "propose",
+    "silence", "unsilence",
+]  # fmt: skip
+
+
 class Request(Struct, frozen=True):
     """What another process asks of the daemon."""
 
-    verb: Literal[
-        "approve", "deny", "undo", "dismiss", "arm", "pause", "unpause", "resume", "forget", "drop", "propose"
-    ]
+    verb: Verb
     subject: str = ""
     reason: str = ""
     change: Change | None = None
+    by: str = ""  # who gave it and through what, for the journal
+    seconds: float | None = None  # of a silence or a pause
+    window: str = ""  # of a silence that recurs: "sun 02:00-04:00"
 
 
 class Answer(Struct, frozen=True):

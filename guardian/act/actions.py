@@ -24,7 +24,16 @@ class Actions(dict[str, Actuator]):
         """Raises Wrong."""
         self._config, self._mask, protected = config, redactor.text, _own_files(config)
         for name, part in config.actions.items():
-            context = Context(name, children, config.folder, broker, protected, redactor.text, redactor.file)
+            context = Context(
+                name,
+                children,
+                config.folder,
+                broker,
+                protected,
+                redactor.text,
+                redactor.file,
+                config.state_dir,
+            )
             self[name] = part.build(f"action.{name}", context)
         for name, rule in config.file.rule.items():
             for key, table in ("fix", rule.fix), ("on_clear", rule.on_clear):
@@ -62,8 +71,9 @@ class Actions(dict[str, Actuator]):
     def previewed(self, change: Change) -> Change:
         """A copy that says what it would do just now. Blocks, and raises Refused."""
         actuator = self[change.action]
-        preview, objection = actuator.preview(change.preview.arguments), ""
-        if change.source in ("model", "runbook"):
+        preview = actuator.preview(change.preview.arguments)
+        objection = actuator.objection(preview)
+        if not objection and change.source in ("model", "runbook"):
             from guardian.act import scripts  # not needed at rest
 
             objection = scripts.objection(self._config, actuator, preview)
@@ -79,7 +89,7 @@ class Actions(dict[str, Actuator]):
 
 def _own_files(config: Config) -> tuple[Path, ...]:
     code = Path(__file__).parents[2]
-    packages = [code / name for name in ("guardian", "sensors", "actuators", "state", "plumbing")]
+    packages = [code / name for name in ("guardian", "sensors", "actuators", "machine", "state", "plumbing")]
     packages += [place for part in config.parts() for place in part.code]  # a plug-in may lie elsewhere
     environment = [Path(sys.prefix)] if sys.prefix != sys.base_prefix else []
     files = [config.path] if config.path else []

@@ -11,11 +11,18 @@ QUEUED = "queued: it is carried out when `guardian run` is running"
 
 
 def order(
-    store: Store, verb: Any, subject: str = "", reason: str = "", patience: float = 20, tap: str = ""
+    store: Store,
+    verb: Any,
+    subject: str = "",
+    reason: str = "",
+    patience: float = 20,
+    tap: str = "",
+    **more: Any,
 ) -> Answer:
     """Waits a little for the change that it sets going. Raises NotFound.
 
     `tap` names the sight of a button: however often that is tapped, its order is carried out once.
+    `more` has further fields of the Request.
     """
     id = tap and f"{verb} {subject} {tap}"
     if id and (earlier := inbox.answer_to(store, id)):
@@ -29,7 +36,7 @@ def order(
     ):
         record = queries.find(store, subject)
         subject = record.id if isinstance(record, Case) else record.case
-    answer = inbox.send(store, Request(verb, subject, reason[:1000]), id=id)
+    answer = inbox.send(store, Request(verb, subject, reason[:1000], **more), id=id)
     if answer is None:
         return Answer(True, QUEUED)
     if (

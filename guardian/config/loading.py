@@ -8,7 +8,10 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
+from msgspec.structs import replace
+
 from guardian.config import locate
+from guardian.config.discovery import built_in_tables
 from guardian.config.kinds import ACTIONS, SENSORS, Kinds
 from guardian.config.reader import Reader, Wrong, nearest
 from guardian.config.roles import BUILT_IN_ROLES, RESERVED_TOOLS
@@ -66,6 +69,10 @@ def _build(path: Path | None, table: Table, reader: Reader) -> Config:
         for name in getattr(file, kind):
             if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
                 raise Wrong(f"{kind}.{name}", "a name has at most 64 letters, digits, _ and -")
+    added = built_in_tables(file, file.discover) if file.discover else {}
+    if added:
+        more = reader.read(added, File, "")
+        file = replace(file, **{kind: getattr(file, kind) | getattr(more, kind) for kind in added})
     config = Config(
         path=path,
         folder=reader.folder,
@@ -77,6 +84,7 @@ def _build(path: Path | None, table: Table, reader: Reader) -> Config:
         actions={name: _part(reader, ACTIONS, name, table) for name, table in file.action.items()},
         secrets=tuple(reader.secrets + _plain_secrets(file)),
         secret_files=tuple(reader.secret_files),
+        built_in=frozenset(f"{kind}.{name}" for kind, named in added.items() for name in named),
     )
     _check_references(config)
     return config

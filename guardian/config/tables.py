@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from msgspec import Meta, Struct, field
 
 from guardian.config.mqtt import MqttSettings
+from guardian.config.notify import Notify
 from guardian.config.reader import Wrong
 from plumbing.needs import Command, Needs
 from state.prices import Price
@@ -98,6 +99,9 @@ class RunSettings(Struct, frozen=True, kw_only=True):
 
 
 class Rule(Condition, frozen=True, kw_only=True):
+    title: str = ""
+    severity: Literal["info", "warning", "critical"] = "warning"
+    depends_on: tuple[str, ...] = ()  # rules or subjects
     clear: float | None = None
     hold: timedelta = field(default=timedelta(), name="for")
     clear_for: timedelta = timedelta()
@@ -176,20 +180,10 @@ class Role(RunSettings, frozen=True, kw_only=True):
             check_url("urls", url)
 
 
-class Notify(Struct, frozen=True, kw_only=True):
-    urls: tuple[str, ...] = ()
-    group: timedelta = timedelta(seconds=5)
-    digest: str = ""  # a time of day
-
-    def __post_init__(self) -> None:
-        if not all(re.match(r"\s*[A-Za-z0-9]+://", url) for url in self.urls):
-            raise ValueError('urls: expected Apprise URLs, such as "ntfys://ntfy.example.org/lab"')
-        if self.group > timedelta(hours=1):
-            raise ValueError("group: must be at most 1h")
-        if self.digest and not re.fullmatch(r"([01]?\d|2[0-3]):[0-5]\d", self.digest):
-            raise ValueError('digest: expected a time of day such as "08:00"')
-        if self.digest and not self.urls:
-            raise ValueError("digest: needs `urls` to be sent to")
+class Discover(Struct, frozen=True, kw_only=True):
+    hold: timedelta = field(default=timedelta(seconds=30), name="for")
+    ignore: tuple[str, ...] = ()  # subjects, as globs
+    auto: tuple[str, ...] = ()  # remedies that need no approval
 
 
 class Web(Struct, frozen=True, kw_only=True):
@@ -234,6 +228,7 @@ class File(Struct, frozen=True, kw_only=True):
     model: tuple[Model, ...] = ()
     limits: Limits = Limits()
     mqtt: MqttSettings | None = None
+    discover: Discover | None = None
     sensor: dict[str, Table] = {}
     rule: dict[str, Rule] = {}
     action: dict[str, Table] = {}
@@ -283,6 +278,7 @@ class Config(Struct, frozen=True, kw_only=True):
     actions: dict[str, Part]
     secrets: tuple[str, ...]
     secret_files: tuple[Path, ...]
+    built_in: frozenset[str] = frozenset()  # the tables that `[discover]` added, such as "rule.unit"
 
     def parts(self) -> list[Part]:
         return [*self.sensors.values(), *self.actions.values()]

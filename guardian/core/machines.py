@@ -13,6 +13,7 @@ class Step(StrEnum):
     THINK = auto()
     WAIT = auto()
     ALERT = auto()
+    JOIN = auto()
     ESCALATE = auto()
     HALT = auto()
     RESUME = auto()
@@ -39,6 +40,7 @@ TOLD_AS = {
     Step.OPEN: "opened",
     Step.WAIT: "halted",
     Step.ALERT: "diagnosed",
+    Step.JOIN: "joined",
     Step.ESCALATE: "escalated",
     Step.HALT: "halted",
     Step.RESUME: "resumed",
@@ -62,6 +64,7 @@ TOLD_AS = {
 _ENDS = {Step.CLOSE: CaseState.CLOSED, Step.DISMISS: CaseState.DISMISSED}
 _STOPS = {Step.ESCALATE: CaseState.ESCALATED, Step.HALT: CaseState.HALTED, **_ENDS}
 _AGAIN = {Step.RETRY: CaseState.OPEN}
+_JOIN = {Step.JOIN: CaseState.JOINED}
 _PLANNED = {Step.QUEUE: CaseState.CHANGING, Step.ALERT: CaseState.ALERTED, **_STOPS}
 _FOLLOWS_ITS_CHANGE = {
     Step.REHEARSE: CaseState.DRY_RUN,
@@ -74,16 +77,17 @@ _FOLLOWS_ITS_CHANGE = {
 }
 
 CASES: dict[CaseState, dict[Step, CaseState]] = {
-    CaseState.OPEN: {Step.OPEN: CaseState.OPEN, Step.THINK: CaseState.THINKING, **_PLANNED},
+    CaseState.OPEN: {Step.OPEN: CaseState.OPEN, Step.THINK: CaseState.THINKING, **_JOIN, **_PLANNED},
     CaseState.THINKING: {Step.APPLY: CaseState.VERIFYING, Step.WAIT: CaseState.WAITING, **_AGAIN, **_PLANNED},
     CaseState.CHANGING: _FOLLOWS_ITS_CHANGE,
-    CaseState.PENDING: _FOLLOWS_ITS_CHANGE,
+    CaseState.PENDING: _FOLLOWS_ITS_CHANGE | _JOIN,
     CaseState.VERIFYING: {Step.VERIFY: CaseState.CLOSED, Step.REJECT: CaseState.OPEN, **_AGAIN, **_STOPS},
-    CaseState.DRY_RUN: {**_AGAIN, **_ENDS},
-    CaseState.WAITING: {Step.RESUME: CaseState.OPEN, **_AGAIN, **_ENDS},
-    CaseState.ALERTED: {Step.RESUME: CaseState.OPEN, **_ENDS},
-    CaseState.ESCALATED: {Step.RESUME: CaseState.OPEN, **_ENDS},
-    CaseState.HALTED: {Step.RESUME: CaseState.OPEN, **_ENDS},
+    CaseState.DRY_RUN: {**_AGAIN, **_JOIN, **_ENDS},
+    CaseState.WAITING: {Step.RESUME: CaseState.OPEN, **_AGAIN, **_JOIN, **_ENDS},
+    CaseState.ALERTED: {Step.RESUME: CaseState.OPEN, **_JOIN, **_ENDS},
+    CaseState.JOINED: {**_AGAIN, **_JOIN, **_ENDS},
+    CaseState.ESCALATED: {Step.RESUME: CaseState.OPEN, **_JOIN, **_ENDS},
+    CaseState.HALTED: {Step.RESUME: CaseState.OPEN, **_JOIN, **_ENDS},
     CaseState.DISMISSED: {Step.RESUME: CaseState.OPEN, Step.CLOSE: CaseState.CLOSED},
     CaseState.CLOSED: {},
 }

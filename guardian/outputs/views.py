@@ -49,6 +49,20 @@ def _unknown(sensors: View, snapshot: Snapshot) -> list[View]:
     return list(map(asdict, whole + [each for each in snapshot.unknown if each.name not in sensors]))
 
 
+def subjects(snapshot: Snapshot, cases: Iterable[Case], now: float, is_running: bool) -> View:
+    """What is guarded. Its `state` is ok, stopped, unknown or fault."""
+    found: View = {}
+    for each in snapshot.current(now, is_running):
+        if each.subject and each.watched:
+            entry = found.setdefault(each.subject, {"state": "ok"})
+            if each.value is None or each.state == "stopped":
+                entry["state"] = "unknown" if each.value is None else "stopped"
+    for case in cases:
+        if case.subject:
+            found[case.subject] = {"state": "fault", "incident": case.joined_to or case.id}
+    return dict(sorted(found.items()))
+
+
 def failing(store: Store, snapshot: Snapshot) -> dict[str, str]:
     """Guardian's own parts that do not work, and why."""
     undelivered = "; ".join(each["problem"] for each in store.get(OUTAGES, dict[str, View], {}).values())
@@ -58,9 +72,10 @@ def failing(store: Store, snapshot: Snapshot) -> dict[str, str]:
 
 def case_view(case: Case) -> View:
     plain = ("id", "kind", "rule", "key", "state", "title", "note", "evidence", "count", "occurrence")
+    why = ("subject", "cause", "grounds", "advice", "joined_to")
     times = {"opened": timestamp(case.opened), "closed": case.closed and timestamp(case.closed)}
     state = {"state": CaseState.CLOSED} if case.closed else {}  # to its owner, a dismissed one is closed
-    return {name: getattr(case, name) for name in plain} | times | state
+    return {name: getattr(case, name) for name in (*plain, *why)} | times | state
 
 
 def change_view(change: Change) -> View:
@@ -101,9 +116,13 @@ def status(store: Store) -> View:
         "spent_today_usd": nano / NANO,
         "calls_today": calls,
         "sensors": sensors,
+        "subjects": subjects(snapshot, cases.values(), now, is_running),
+        "unseen": [each for sensor in snapshot.sensors.values() for each in sensor.unseen],
         "unknown": _unknown(sensors, snapshot),
         "dismissed": [case_view(case) for case in kept if case.closed],
-        "incidents": [case_view(case) for case in cases.values() if case.kind == "incident"],
+        "incidents": [
+            case_view(case) for case in cases.values() if case.kind == "incident" and not case.joined_to
+        ],
         "goals": [case_view(case) for case in cases.values() if case.kind == "goal"],
         "pending": [
             change_view(change)

@@ -28,6 +28,7 @@ class Feed:
     polled_at: float = -math.inf
     reported_at: float | None = None  # when the last finished poll began
     problem: str = ""
+    unseen: list[str] = field(default_factory=list)
     counters: dict[str, int] = field(default_factory=dict)
     lines_at: dict[str, float] = field(default_factory=dict)  # when each file or unit last wrote
 
@@ -119,6 +120,8 @@ class Feeds(dict[str, Feed]):
         self.is_news |= not report.counters.items() <= feed.counters.items()
         feed.busy, feed.reported_at, feed.problem = False, feed.polled_at, report.problem
         feed.counters |= report.counters
+        self.is_news |= report.unseen != feed.unseen
+        feed.unseen = report.unseen
         self._reports.append((feed.sensor, report))
         if report.cursor is not None:
             self._cursors[f"cursor:{feed.name}:{feed.lane}"] = report.cursor

@@ -148,7 +148,7 @@ class Health:
         problem = self._problem(feed) if feed.reported_at else "it has not been read yet"
         needs_readings = not (feed.sensor.reads_lines or feed.sensor.finds_faults)
         return SensorState(
-            feed.lane, problem and self._book.store.mask(problem), needs_readings, feed.counters
+            feed.lane, problem and self._book.store.mask(problem), needs_readings, feed.counters, feed.unseen
         )
 
     def _shown(self, reading: Reading) -> Shown:
@@ -162,6 +162,8 @@ class Health:
             unit=reading.unit,
             detail="" if reading.private and reading.value is not None else reading.detail,
             watched=reading.name in self._watched,
+            subject=reading.subject,
+            state=reading.state,
             at=None if is_vouched_for else reading.at,
             stale_at=None if is_vouched_for else stale_at,
         )

@@ -146,6 +146,7 @@ class ReadingRules:
                 rule=name, key=reading.key, rests_on=Evidence.READING, title=self._title(rule, reading)
             )
             case.evidence = [reading.detail] if reading.detail and not reading.private else []
+            case.subject = reading.subject
             case = self._incidents.open(case)
         if case:
             self._update(case, rule, reading, verdict)

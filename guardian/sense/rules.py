@@ -155,6 +155,8 @@ def _is_clear(rule: Rule, value: float | None) -> bool:
 
 def describe(rule: Rule, reading: Reading) -> str:
     """An incident's title."""
+    if reading.title:
+        return reading.title
     if not rule.tests:
         return f"{reading.name}: {reading.key or 'it'} is broken"
     if reading.private:

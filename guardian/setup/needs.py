@@ -114,7 +114,7 @@ def needs_of(path: Path) -> ServiceNeeds:
 
 def _access(config: Config) -> Access:
     watched = {each.watch for rule in config.file.rule.values() for each in (rule, *rule.when)}
-    access = Access.NONE
+    access = Access.GUARD_HOST if config.file.discover else Access.NONE
     for needs in config.needs():
         access |= needs.access
     for name, part in config.sensors.items():

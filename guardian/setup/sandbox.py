@@ -35,6 +35,8 @@ KERNEL = {
 # A user's own systemd can mount only in a user namespace, where all other accounts and groups are `nobody`.
 USER_NAMESPACE = {"PrivateUsers": "yes"}
 MOUNT_PROC_ANEW = "ProtectKernelTunables", "ProtectControlGroups", "ProtectProc"
+SIGHT = "ProtectProc", "PrivateDevices", "ProtectClock", "ProtectKernelLogs"
+OWN_MOUNTS = *FILES, "ProtectKernelModules", "ProtectKernelTunables", "ProtectControlGroups"
 FIRST_FREE_PORT = 1024
 
 
@@ -63,9 +65,18 @@ class Sandbox:
             self._leave_out("for sudo", *NO_NEW_RIGHTS, *KERNEL, *namespace)
         if needs.programs & PINGS and not self._account:
             self._leave_out("for ping's raw socket", *NO_NEW_RIGHTS, *namespace)
+        if Access.GUARD_HOST in needs.access:
+            self._loosen_for_discovery(namespace)
         if Access.SHARE_FILES in needs.access:
             self._leave_out("so that files keep their group, and ssh trusts root's files", *namespace)
             self._leave_out("for the set-gid folders of a shared repository", "RestrictSUIDSGID")
+
+    def _loosen_for_discovery(self, namespace: tuple[str, ...]) -> None:
+        self._leave_out("to see every process, disk and kernel message", *SIGHT)
+        # Any of these gives the unit mounts of its own, which may differ from the host's.
+        self._leave_out("to see the mounts as they are, and to mend files", *OWN_MOUNTS, *namespace)
+        self._leave_out("for config tests as a service's own account, and SMART", "CapabilityBoundingSet")
+        self._leave_out("to put a set-gid folder's mode back", "RestrictSUIDSGID")
 
     def _loosen_view(self, program: Path) -> None:
         needs = self._needs

@@ -17,16 +17,17 @@ ENDS = "close>closed dismiss>dismissed"
 STOPS = f"escalate>escalated halt>halted {ENDS}"
 FOLLOWS = f"rehearse>dry_run ask>pending queue>changing apply>verifying reject>open retry>open {STOPS}"
 CASE_STEPS = {
-    "open": f"open>open think>thinking queue>changing alert>alerted {STOPS}",
+    "open": f"open>open join>joined think>thinking queue>changing alert>alerted {STOPS}",
     "thinking": f"queue>changing alert>alerted apply>verifying wait>waiting retry>open {STOPS}",
     "changing": FOLLOWS,
-    "pending": FOLLOWS,
+    "pending": f"join>joined {FOLLOWS}",
     "verifying": f"verify>closed reject>open retry>open {STOPS}",
-    "dry_run": f"retry>open {ENDS}",
-    "waiting": f"resume>open retry>open {ENDS}",
-    "alerted": f"resume>open {ENDS}",
-    "escalated": f"resume>open {ENDS}",
-    "halted": f"resume>open {ENDS}",
+    "dry_run": f"join>joined retry>open {ENDS}",
+    "waiting": f"join>joined resume>open retry>open {ENDS}",
+    "alerted": f"join>joined resume>open {ENDS}",
+    "escalated": f"join>joined resume>open {ENDS}",
+    "halted": f"join>joined resume>open {ENDS}",
+    "joined": f"join>joined retry>open {ENDS}",
     "dismissed": "resume>open close>closed",
 }
 CHANGE_STEPS = {

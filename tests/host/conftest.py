@@ -1,10 +1,11 @@
-"""One test host for all of these tests, with Guardian installed as its users install it."""
+"""Test hosts: a shared one, with Guardian installed as its users install it, and one for a single test."""
 
 from pathlib import Path
 
 import pytest
 
 from guardian.lab.host import ACCOUNT, Host
+from guardian.lab.host.guest import guest_host
 from tests.host.goods import fetch_wheels, pack
 from tests.host.manual import blocks
 from tests.host.owner import Owner
@@ -63,3 +64,11 @@ def owner(host):
 def installed_for_all(booted, goods):
     """The account `guardian` exists, and the program is in /opt."""
     booted.run(f"cp -r {goods}/guardian checkout; cd checkout\n{blocks('Another account')[0]}", ACCOUNT)
+
+
+@pytest.fixture
+def guest():
+    """A host of the test's own, which it may break as it likes. Guardian is not started yet."""
+    with guest_host() as made:
+        yield made
+        print(made.host.run("journalctl --unit=guardian --lines=60 --output=cat"))  # shown if it failed

@@ -64,6 +64,7 @@ def _furnish(root: Path) -> None:
         (root / name).write_text(text)
     for unit in MASKED:
         (root / "etc/systemd/system" / unit).symlink_to("/dev/null")
+    call("chroot", root, "systemctl", "--quiet", "disable", "monit.service")  # a peer, started when wanted
     call("chroot", root, "useradd", "--create-home", "--shell", "/bin/bash", ACCOUNT)
     image = root / IMAGE_FOLDER.lstrip("/")
     (image / "bin").mkdir(parents=True)

@@ -14,9 +14,9 @@ from guardian.lab.tether import tethered
 PACKAGES = (
     *("systemd", "systemd-sysv", "dbus", "dbus-user-session", "libpam-systemd", "polkitd", "sudo"),
     *("nginx-light", "postgresql", "redis-server", "mosquitto", "mosquitto-clients", "openssh-server"),
-    *("podman", "crun", "busybox-static", "cron", "logrotate"),
+    *("podman", "crun", "busybox-static", "docker-compose", "cron", "logrotate", "monit"),
     *("python3", "pipx", "git", "curl", "ca-certificates", "openssl"),
-    *("acl", "iproute2", "iputils-ping", "libcap2-bin", "procps", "socat"),
+    *("acl", "iproute2", "iputils-ping", "libcap2-bin", "nftables", "procps", "socat"),
 )
 APT = Path("/etc/apt")
 CACHE = Path("/var/cache/guardian-test-host")

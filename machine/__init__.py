@@ -1,0 +1,1 @@
+"""What runs on this host, read from systemd, the container engine and /proc."""
