@@ -55,6 +55,7 @@ class Loop:
         if not self._is_stopping:
             self._orders.carry_out()
             self._verifier.verify()
+            self.senses.silences.step()
             if not self.book.stall:
                 self._ladder.think()
                 self._goals.think()

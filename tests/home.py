@@ -177,9 +177,9 @@ class Home(Running):
             self.wait(lambda: not any(feed.busy for feed in self.daemon.loop.senses.feeds.values()))
         self.settle()
 
-    def order(self, *words):
+    def order(self, *words, **more):
         with ThreadPoolExecutor(1) as pool:
-            answer = pool.submit(ordering.order, self.daemon.parts.store, *words)
+            answer = pool.submit(ordering.order, self.daemon.parts.store, *words, **more)
             self.wait(answer.done)
             return answer.result()
 

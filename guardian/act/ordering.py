@@ -1,5 +1,6 @@
 """A person's orders, from the terminal or the web page. Only the daemon carries them out."""
 
+from contextlib import suppress
 from typing import Any
 
 from state import inbox, queries
@@ -7,6 +8,7 @@ from state.queries import NotFound
 from state.records import MADE, Answer, Case, Change, ChangeState, Request
 from state.store import Store
 
+LEAST_ID = 6  # characters; a shorter word, such as "db", is the name of a rule
 QUEUED = "queued: it is carried out when `guardian run` is running"
 
 
@@ -29,6 +31,10 @@ def order(
         return Answer(earlier.ok, f"{earlier.text}\nThat was an earlier tap; this one did nothing more.")
     if verb in ("approve", "deny", "undo"):
         subject = _change(store, subject, verb).id
+    elif verb in ("silence", "unsilence"):
+        with suppress(NotFound):
+            if len(subject) >= LEAST_ID and isinstance(record := queries.find(store, subject), Case):
+                subject = record.id
     elif verb == "dismiss" and subject.endswith("]"):
         verb = "drop"
     elif verb == "dismiss" or (

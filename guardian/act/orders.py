@@ -1,8 +1,8 @@
 """What people, and runs in other processes, ask of the daemon."""
 
 import math
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from guardian.act.changes import Changes
 from guardian.act.runbooks import Runbooks
@@ -11,9 +11,10 @@ from guardian.core.book import Book
 from guardian.core.machines import CASES, Step
 from guardian.core.pulse import LOOK_EVERY
 from guardian.sense.senses import Senses
+from plumbing.words import span
 from state import inbox
 from state.history import HOUR
-from state.records import Answer, Case, CaseState, Change, ChangeState, Evidence, Request
+from state.records import Answer, Case, CaseState, Change, ChangeState, Evidence, Request, Silence
 from state.store import StorageError
 
 SECOND_TAP = 60  # seconds after the end of a pause in which a bare `resume` is taken for a repeat
@@ -21,6 +22,14 @@ SECOND_TAP = 60  # seconds after the end of a pause in which a bare `resume` is 
 
 class Declined(Exception):
     pass
+
+
+@contextmanager
+def _declining() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as why:
+        raise Declined(str(why)) from None
 
 
 class Orders:
@@ -31,12 +40,15 @@ class Orders:
         self._book, self._senses, self._changes, self._runbooks = book, senses, changes, runbooks
         self._admit = admit
         self._asked_at = 0.0  # of the request being answered
+        self._paused_until: float | None = book.store.get("paused_until", float | None, None)
         self._unpaused_at = self._looked_at = -math.inf
 
     def expect(self) -> None:
         self._looked_at = -math.inf
 
     def carry_out(self) -> None:
+        if self._book.wall >= (self._paused_until or math.inf):
+            self._set_paused(False, "the pause has run out")
         if self._book.now < self._looked_at + LOOK_EVERY or self._book.stall:
             return
         with suppress(StorageError):
@@ -62,7 +74,7 @@ class Orders:
         return change
 
     def _approve(self, request: Request) -> Answer:
-        self._changes.approve(change := self._pending(request), self._asked_at)
+        self._changes.approve(change := self._pending(request), self._asked_at, request.by)
         return Answer(True, f"approved: {change.summary}", change.id)
 
     def _deny(self, request: Request) -> Answer:
@@ -70,7 +82,14 @@ class Orders:
         book.strike(change, change.rule, change.key, days=1 if change.purpose == "fix" else 30)
         for case in book.sharing(change):
             book.strike(change, case.rule, case.key)
-        book.move(change, Step.DENY, request.reason, f"denied: {change.summary}", reason=request.reason)
+        book.move(
+            change,
+            Step.DENY,
+            request.reason,
+            f"denied: {change.summary}",
+            reason=request.reason,
+            by=request.by,
+        )
         return Answer(True, f"denied: {change.summary}")
 
     def _undo(self, request: Request) -> Answer:
@@ -123,19 +142,39 @@ class Orders:
         return Answer(True, (f"armed: {', '.join(names)}" if names else "no action was on probation") + still)
 
     def _pause(self, request: Request) -> Answer:
-        self._set_paused(True, "paused", "paused: nothing is changed until `guardian resume`")
-        return Answer(True, "paused: nothing is changed until `guardian resume`")
+        lasting = f"for {span(request.seconds)}, or " if request.seconds else ""
+        text = f"paused: nothing is changed {lasting}until `guardian resume`"
+        self._set_paused(True, text, request.by, self._end_of(request))
+        return Answer(True, text)
 
-    def _set_paused(self, paused: bool, kind: str, text: str) -> None:
-        if self._changes.paused != paused:
-            self._changes.paused = paused
+    def _end_of(self, request: Request) -> float | None:
+        """A date. The time counts from the order, which may have waited for the daemon."""
+        return request.seconds and self._book.wall - (self._book.now - self._asked_at) + request.seconds
+
+    def _set_paused(self, paused: bool, text: str, by: str = "", until: float | None = None) -> None:
+        if (self._changes.paused, self._paused_until) != (paused, until):
+            self._changes.paused, self._paused_until = paused, until
             self._book.batch.put("paused", paused)
-            self._book.record(kind, text)
+            self._book.batch.put("paused_until", until)
+            self._book.record("paused" if paused else "resumed", text, by=by)
+
+    def _silence(self, request: Request) -> Answer:
+        silences = self._senses.silences
+        with _declining():
+            name, until = silences.name_for(request.subject), self._end_of(request)
+            reason = self._book.store.mask(request.reason)
+            silence = Silence(name=name, until=until, window=request.window, reason=reason)
+            return Answer(True, silences.begin(silence, request.by))
+
+    def _unsilence(self, request: Request) -> Answer:
+        silences, reason = self._senses.silences, self._book.store.mask(request.reason)
+        with _declining():
+            return Answer(True, silences.end(silences.name_for(request.subject), reason, request.by))
 
     def _unpause(self, request: Request) -> Answer:
         if self._changes.paused:
             self._unpaused_at = self._asked_at
-        self._set_paused(False, "resumed", "no longer paused")
+        self._set_paused(False, "no longer paused", request.by)
         return Answer(True, "no longer paused")
 
     def _resume(self, request: Request) -> Answer:

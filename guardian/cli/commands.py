@@ -25,6 +25,7 @@ COMMANDS = {
     "undo": ("control", "take a change back"),
     "dismiss": ("control", "close an incident that you have dealt with"),
     "arm": ("control", "end the 48-hour dry run early"),
+    "silence": ("silence", "hear nothing of a rule, a service or a device for a while"),
     "pause": ("control", "stop all acting"),
     "resume": ("control", "go on after a pause or a halt"),
     "runbooks": ("control", "list, print or forget learned fixes"),
@@ -64,8 +65,10 @@ def dispatch(argv: list[str]) -> int:
         import argcomplete
 
         argcomplete.autocomplete(_parser(COMMANDS.keys() & os.environ.get("COMP_LINE", "").split()))
-    parser = _parser(COMMANDS.keys() & argv)
-    args = parser.parse_args(argv)
+    # argparse loses what follows `--` if an option comes between it and the first word.
+    own = argv[: argv.index("--")] if "--" in argv and "silence" in argv[: argv.index("--")] else argv
+    parser = _parser(COMMANDS.keys() & own)
+    args = parser.parse_args(own, argparse.Namespace(wrapped=argv[len(own) + 1 :]))
     if args.command != "run":  # the daemon lets it in once it has a handler
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
     if args.version:

@@ -1,6 +1,7 @@
 """The commands that give the daemon an order."""
 
 import argparse
+import os
 from collections.abc import Iterator
 
 from guardian.act.ordering import order
@@ -11,9 +12,28 @@ from guardian.setup.inline_toml import inline_toml
 from plumbing.words import label
 
 
+def from_terminal() -> str:
+    return f"{os.environ.get('SUDO_USER') or os.environ.get('USER') or f'uid {os.getuid()}'} at the terminal"
+
+
+def seconds(text: str) -> float:
+    from guardian.config.reader import Wrong, duration
+
+    try:
+        if found := duration(text).total_seconds():
+            return found
+    except Wrong as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    raise argparse.ArgumentTypeError("expected a time above 0")
+
+
 def _order(args: argparse.Namespace, verb: str = "") -> None:
     reason = getattr(args, "reason", "") or " ".join(getattr(args, "words", ()))
-    answer = order(open_store(args), verb or args.command, getattr(args, "id", ""), reason)
+    more: View = {
+        "by": from_terminal(),
+        "seconds": getattr(args, "seconds", None) or getattr(args, "time", None),
+    }
+    answer = order(open_store(args), verb or args.command, getattr(args, "id", ""), reason, **more)
     if not answer.ok:
         raise Failed(answer.text)
     print(paint(answer.text))
@@ -42,6 +62,12 @@ undo_options = deny_options
 
 def arm_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("id", nargs="?", default="", metavar="ACTION", help="default: all")
+
+
+def pause_options(parser: argparse.ArgumentParser) -> None:
+    about = "such as 2h; default: until `guardian resume`"
+    parser.add_argument("time", nargs="?", type=seconds, metavar="TIME", help=about)
+    parser.add_argument("--for", dest="seconds", type=seconds, metavar="TIME", help="the same")
 
 
 def resume_options(parser: argparse.ArgumentParser) -> None:

@@ -13,6 +13,9 @@ from state.history import DAY, HOUR
 from state.records import LIVE, NEEDS_PERSON, Case, CaseState, Change, ChangeState, Halt
 from state.store import Batch, StorageError, Store
 
+# Gives further fields for an event, from its kind, text, case and fields.
+Marker = Callable[[str, str, Case | None, dict[str, Any]], dict[str, Any]]
+
 
 def about(case: Case | None, change: Change | None = None) -> dict[str, Any]:
     """The journal fields that say what an event is about."""
@@ -39,6 +42,7 @@ class Book:
         self.stalls = 0
         self.obstacle = ""  # why the next one would
         self.commit_at_tick = False  # something worth keeping has changed, though nothing waits for it
+        self.markers: list[Marker] = []
         self._unsaved: dict[str, Case | Change] = {}
         self._urgent = False
         self._effects: list[Callable[[], object]] = []
@@ -122,6 +126,9 @@ class Book:
     def record(
         self, kind: str, text: str, case: Case | None = None, change: Change | None = None, **more: Any
     ) -> None:
+        concerned = case or (self.cases.get(change.case) if change else None)
+        for marker in self.markers:
+            more = more | marker(kind, text, concerned, more)
         self.batch.record(kind, text, **about(case, change), **more)
 
     def halt(self, case: Case, reason: Halt, text: str, note: str = "", **more: Any) -> None:

@@ -8,6 +8,7 @@ from guardian.core.book import Book
 from guardian.core.machines import Step
 from guardian.sense.rules import Board
 from guardian.sense.sensors import Sensors
+from guardian.sense.silences import Silences
 from state.history import DAY, HOUR
 from state.records import OVERFLOW, Case, CaseState, Evidence
 from state.store import StorageError
@@ -28,7 +29,10 @@ _EARLIER = """
 
 
 class Incidents:
-    def __init__(self, config: Config, sensors: Sensors, book: Book, board: Board) -> None:
+    def __init__(
+        self, config: Config, sensors: Sensors, book: Book, board: Board, silences: Silences
+    ) -> None:
+        self._silences = silences
         self._config, self._sensors, self._book, self._board = config, sensors, book, board
         self._rules, self._limits, self._started_at = config.file.rule, config.file.limits, book.now
 
@@ -96,6 +100,7 @@ class Incidents:
             )
             caps = (self._config.actions[name].settings.max_per_hour or 0 for name in actions)
             case.occurrence, case.flapping = earlier + 1, costly >= max([self._limits.flaps, *caps])
+        case.silenced = self._silences.covers(case)
         book.move(
             case, Step.OPEN, tell=case.title, key=case.key, evidence=case.evidence, pattern=case.pattern
         )

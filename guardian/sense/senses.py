@@ -10,6 +10,7 @@ from guardian.sense.lines import LineRules
 from guardian.sense.readings import ReadingRules
 from guardian.sense.rules import Board
 from guardian.sense.sensors import Sensors
+from guardian.sense.silences import Silences
 from sensors.base import Subscriber
 from state.records import Case, Evidence
 
@@ -22,7 +23,8 @@ class Senses:
     ) -> None:
         self._book, self._rules = book, config.file.rule
         self.feeds, self.board = feeds, board = Feeds(config, sensors, book, jobs), Board(config.zone)
-        self.incidents = Incidents(config, sensors, book, board)
+        self.silences = Silences(config, book, feeds, board)
+        self.incidents = Incidents(config, sensors, book, board, self.silences)
         self.health = Health(config, book, feeds, board, broker)
         self._edited = book.edited(
             "conditions", {name: _condition(rule) for name, rule in self._rules.items()}

@@ -100,7 +100,7 @@ class Ladder:
                 book.move(case, Step.RETRY)
             elif case.state == CaseState.WAITING and book.now >= case.due_at:
                 book.move(case, Step.RETRY, case.note)
-            if case.state == CaseState.OPEN and case.rule in self._rules:
+            if case.state == CaseState.OPEN and case.rule in self._rules and not case.silenced:
                 self._plan(case, self._rules[case.rule])
 
     def _plan(self, case: Case, rule: Rule) -> None:

@@ -31,6 +31,7 @@ class Goals:
     ) -> None:
         self._config, self._goals, self._book, self._jobs = config, config.file.goal, book, jobs
         self._feeds, self._changes, self._runs, self._mind = senses.feeds, changes, runs, mind
+        self._silences = senses.silences
         self._memory = Memories(book, self._goals)
         self._judge = Judge(config, book, jobs, senses.board, mind, self._memory)
         self._next_cron: dict[tuple[str, float], float] = {}
@@ -53,7 +54,7 @@ class Goals:
             if (change.purpose, change.state) == ("work", ChangeState.APPLIED) and not is_judged:
                 book.move(change, Step.SETTLE, change.note)
         for name, goal in self._goals.items():
-            if self._jobs.is_busy_with(f"goal {name}"):
+            if self._jobs.is_busy_with(f"goal {name}") or self._silences.covers_goal(name):
                 continue
             case = book.problems.get((name, ""))
             if case is None or case.state in (CaseState.ESCALATED, CaseState.HALTED):
