@@ -13,7 +13,7 @@ from typing import Any, TypeVar, get_origin
 import msgspec
 
 from guardian.config.locate import resolve
-from guardian.config.shapes import Shape, shape_of
+from guardian.config.shapes import Call, Shape, shape_of
 
 T = TypeVar("T")
 UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -90,6 +90,8 @@ class Reader:
     def _scalar(self, value: Any, kind: Any, where: str) -> Any:
         if kind is timedelta:
             return duration(value, where)
+        if kind is Call:
+            return Call(action=value) if isinstance(value, str) else Call(self._read(value, dict[str, Any], where))
         if kind is Path:
             return resolve(_convert(value, str, where), self.folder)
         if kind is str and isinstance(value, dict) and len(value) == 1:

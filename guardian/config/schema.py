@@ -10,7 +10,7 @@ import msgspec
 from guardian.config.kinds import ACTIONS, SENSORS
 from guardian.config.locate import ConfigError
 from guardian.config.reader import DURATION, SECRET_SOURCES, UNITS, Wrong
-from guardian.config.shapes import Shape, shape_of
+from guardian.config.shapes import Call, Shape, shape_of
 from guardian.config.tables import File
 from plumbing.tools import Schema
 
@@ -34,6 +34,7 @@ _SCALARS: dict[Any, Schema] = {
     timedelta: {"$ref": "#/definitions/duration"},
     Decimal: {"$ref": "#/definitions/amount"},
     Path: {"type": "string"},
+    Call: {"type": ["string", "object"], "required": ["action"]},
 }
 
 

@@ -7,6 +7,10 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import msgspec
 
 
+class Call(dict[str, Any]):
+    """An action and its arguments. The config may give the action's name alone."""
+
+
 class Shape(Enum):
     LIMITED = auto()  # a type, with limits on its values
     EITHER = auto()  # one of several types
