@@ -141,6 +141,18 @@ def _story(story: View) -> Iterator[str]:
     yield paint(f"{story['rule']}: {story['title']}", "bold")
     cost = f"{plural(story['calls'], 'model call')}, {money(story['cost_usd'])}"
     yield paint(f"{story['kind']} {story['id']}, {story['state']}; {cost}")
+    if story["joined_to"]:
+        yield paint(f"It is a symptom of another incident: guardian explain {story['joined_to']}", "yellow")
+    if story["cause"]:
+        yield from ["", paint("Cause", "bold"), *indented(story["cause"], by=2)]
+        yield from (f"    | {paint(line)}" for each in story["grounds"] for line in each.splitlines())
+    if story["advice"]:
+        yield from ["", paint("What to do", "bold"), *indented(story["advice"], by=2)]
+    if story["symptoms"]:
+        yield from ["", paint("What failed with it", "bold")]
+        yield from (
+            f"  {paint(each['id'], 'cyan')}  {paint(one_line(each['title']))}" for each in story["symptoms"]
+        )
     if story["evidence"]:
         yield from [
             "",

@@ -6,31 +6,30 @@ import shlex
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 
 from guardian.cli.common import diff_lines, emit, indented, json_option, local_time, open_store, paint
 from guardian.outputs import views
-from guardian.outputs.text import money, one_line
+from guardian.outputs.guarded import RANK, State, counted
+from guardian.outputs.text import dry_runs, money, one_line
 from guardian.outputs.views import View
-from plumbing.words import label, plural, show, span
+from plumbing.words import label, plural, show
 from state.records import NEEDS_PERSON
 
-_HEADLINES = {
-    "ok": ("All is well", "green"),
-    "trouble": ("Something is wrong", "yellow"),
-    "needs you": ("Guardian needs you", "red"),
-    "stopped": ("Guardian is not running; start it with `guardian run`", "red"),
-}
+_COLOURS = {"ok": "green", "fault": "red", "needs you": "red", "stopped": "dim"}  # the rest is yellow
 MOST_READINGS = 8  # for one sensor
-MOST_UNKNOWN = 20
+MOST_SYMPTOMS = 5
+MOST_NAMED = 20  # in one list, without --all
 
 
 def status_options(parser: argparse.ArgumentParser) -> None:
     json_option(parser)
+    parser.add_argument("-a", "--all", action="store_true", help="list all that is guarded, and cut no list")
     parser.add_argument("--watch", action="store_true", help="keep the view current, until Ctrl-C")
 
 
 def status(args: argparse.Namespace) -> None:
-    store = open_store(args)
+    store, render = open_store(args), partial(_status, whole=args.all)
     if not args.watch:
         emit(args, views.status(store), render)
         return
@@ -55,20 +54,22 @@ def status(args: argparse.Namespace) -> None:
         print("\x1b[?7h\x1b[?25h\x1b[?1049l", end="")
 
 
-def render(view: View) -> Iterator[str]:
+def _status(view: View, whole: bool) -> Iterator[str]:
     spent = f"  {money(view['spent_today_usd'])} and {plural(view['calls_today'], 'model call')} today"
-    yield paint(*_HEADLINES[view["health"]]) + paint(spent, "dim")
+    if view["running"]:
+        yield paint(view["headline"], _COLOURS.get(view["health"], "yellow")) + paint(spent, "dim")
+    else:
+        yield paint(f"{view['headline']}; start it with `guardian run`", "red") + paint(spent, "dim")
     notes = [*view["problems"], *(f"queued for the daemon: {each}" for each in view["requests"])]
     notes += ["paused: nothing is changed until `guardian resume`"] * view["paused"]
     notes += ["started with --dry-run: nothing is changed"] * view["dry_run"]
     if left := view["probation_seconds_left"]:
-        advice = "see `guardian report` and `guardian arm`"
-        notes.append(f"{', '.join(left)}: a dry run for {span(max(left.values()))} more; {advice}")
+        notes.append(f"{dry_runs(left)}; see `guardian report` and `guardian arm`")
     yield from (paint(note, "yellow") for note in notes)
     sections = {
         "Waiting for approval": [line for change in view["pending"] for line in _approval(change)],
         "Incidents": [line for case in view["incidents"] for line in _case(case)],
-        "Cannot be seen": list(_unknown(view)),
+        "Cannot be seen": list(_unknown(view, whole)),
         "Dismissed until it clears": [
             paint(f"  {each['id']}  {each['rule']}: {one_line(each['title'])}", "dim")
             for each in view["dismissed"]
@@ -77,7 +78,8 @@ def render(view: View) -> Iterator[str]:
         "Waiting to run": [
             paint(f"  {each['id']}  {each['summary']}: {each['note']}") for each in view["queued"]
         ],
-        "Sensors": list(_sensors(view["sensors"])),
+        "Guarded": list(_subjects(view, whole)),
+        "Sensors": list(_sensors(view["sensors"], whole)),
     }
     for title, lines in sections.items():
         yield from ["", paint(title, "bold"), *lines] if lines else []
@@ -102,41 +104,87 @@ def _case(case: View) -> Iterator[str]:
     state = paint(f"{case['state']:<9}", "red" if case["state"] in NEEDS_PERSON else "yellow")
     since = paint(f"since {local_time(case['opened'], '%b %d %H:%M')}", "dim")
     yield f"  {paint(case['id'], 'cyan')}  {state}  {paint(said)}  {since}"
-    yield from indented(one_line(case["note"], 400), "dim")
+    yield from indented(case["cause"] and f"cause: {one_line(case['cause'], 400)}")
+    yield from indented(case["advice"] and f"to do: {one_line(case['advice'], 400)}")
+    if case["note"] not in (case["cause"], case["advice"]):
+        yield from indented(one_line(case["note"], 400), "dim")
+    symptoms = [f"    also: {paint(one_line(each['title']))}" for each in case.get("symptoms", ())]
+    yield from symptoms[:MOST_SYMPTOMS]
+    if more := len(symptoms[MOST_SYMPTOMS:]):
+        yield f"    and {more:,} more; `guardian explain {case['id']}` lists them all"
 
 
-def _unknown(view: View) -> Iterator[str]:
+def _cut(lines: list[str], whole: bool) -> list[str]:
+    if whole or len(lines) <= MOST_NAMED:
+        return lines
+    return [
+        *lines[:MOST_NAMED],
+        f"  and {len(lines) - MOST_NAMED:,} more; `guardian status --all` lists them",
+    ]
+
+
+def _subjects(view: View, whole: bool) -> Iterator[str]:
+    subjects: dict[str, View] = view["subjects"]
+    if not subjects:
+        return
+    named = [name for name, each in subjects.items() if whole or each["state"] != State.OK]
+    hint = paint("  `guardian status --all` lists them", "dim") * (not whole)
+    yield f"  {paint(counted(subjects))}{hint}"
+    said: dict[str, list[str]] = {}
+    for sensor in view["sensors"].values():
+        for each in (each for each in sensor["readings"] if "subject" in each):
+            is_number = each["value"] is not None and not isinstance(each["value"], bool)
+            word = show(each["value"], each["unit"]) if is_number else each["state"]
+            said.setdefault(each["subject"], []).extend([word] if word and word != "stopped" else [])
+    width, lines = min(max(map(len, named), default=0), 40), []
+    for name in sorted(named, key=lambda name: RANK[subjects[name]["state"]]):
+        state, why = subjects[name]["state"], subjects[name].get("why") or ", ".join(said.get(name, ()))
+        columns = paint(name.ljust(width)), paint(f"{state:<7}", _COLOURS.get(state, "yellow"))
+        lines.append(f"  {'  '.join(columns)}  {paint(one_line(why))}".rstrip())
+    yield from _cut(lines, whole)
+
+
+def _unknown(view: View, whole: bool) -> Iterator[str]:
     """Whole sensors are listed below."""
+    yield from (f"  {paint(one_line(each, 300))}" for each in view["unseen"])
     single = [each for each in view["unknown"] if each["name"] not in view["sensors"]]
-    for each in single[:MOST_UNKNOWN]:
-        yield f"  {paint(each['name'], 'yellow')}  {paint(one_line(each['why'], 300))}"
-    if len(single) > MOST_UNKNOWN:
-        yield f"  and {len(single) - MOST_UNKNOWN:,} more; `guardian status --json` lists them all"
+    lines = [f"  {paint(each['name'], 'yellow')}  {paint(one_line(each['why'], 300))}" for each in single]
+    yield from _cut(lines, whole)
     for each in [each for each in single if each["can_forget"]][:1]:
         yield paint(
             f"  To forget a device that is gone for good: guardian dismiss {shlex.quote(each['name'])}", "dim"
         )
 
 
-def _sensors(sensors: dict[str, View]) -> Iterator[str]:
-    width = max(map(len, sensors), default=0)
-    for name, sensor in sensors.items():
-        state = paint(f"{sensor['state']:<7}", "yellow" if "problem" in sensor else "green")
-        said = sensor.get("problem") or ", ".join(_values(name, sensor))
-        yield f"  {paint(name.ljust(width))}  {state}  {paint(one_line(said, 300))}"
+def _sensors(sensors: dict[str, View], whole: bool) -> Iterator[str]:
+    """Readings of subjects are listed above."""
+    said = {
+        name: each.get("problem") or ", ".join(_values(name, each, whole)) for name, each in sensors.items()
+    }
+    listed = [
+        name for name, each in sensors.items() if said[name] or not (each["readings"] or "unseen" in each)
+    ]
+    width = max(map(len, listed), default=0)
+    for name in listed:
+        state = paint(f"{sensors[name]['state']:<7}", "yellow" if "problem" in sensors[name] else "green")
+        text = one_line(said[name], sys.maxsize if whole else 300)
+        yield f"  {paint(name.ljust(width))}  {state}  {paint(text)}"
 
 
-def _values(name: str, sensor: View) -> Iterator[str]:
+def _values(name: str, sensor: View, whole: bool) -> Iterator[str]:
     if "lines" in sensor:
         yield plural(sensor["lines"], "line")
     else:
-        known = [each for each in sensor["readings"] if each["value"] is not None]
-        shown = [each for each in sensor["readings"] if each["watched"]] or known
-        for each in shown[:MOST_READINGS]:
+        own = [each for each in sensor["readings"] if "subject" not in each]
+        shown = [each for each in own if each["watched"]]
+        if not shown and len(own) == len(sensor["readings"]):
+            shown = [each for each in own if each["value"] is not None]
+        most = len(shown) if whole else MOST_READINGS
+        for each in shown[:most]:
             which = label(each["name"], each["key"]).removeprefix(name).lstrip(".")
             yield f"{which} {show(each['value'], each['unit'])}".strip()
-        if len(shown) > MOST_READINGS:
-            yield f"and {len(shown) - MOST_READINGS} more"
+        if len(shown) > most:
+            yield f"and {len(shown) - most} more"
     for counter in ("dropped", "cut", "folded", "lost_files"):
         if sensor.get(counter):
             yield f"{sensor[counter]:,} {counter.replace('_', ' ')}"

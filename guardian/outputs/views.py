@@ -7,8 +7,10 @@ import msgspec
 from msgspec.structs import asdict
 
 from guardian.outputs import OUTAGES
+from guardian.outputs.guarded import Guarded, State, survey
 from plumbing.words import span
 from state import inbox, live
+from state.history import DAY
 from state.ledger import NANO, Ledger
 from state.live import Snapshot, Unknown
 from state.queries import NotFound, events, find
@@ -17,16 +19,23 @@ from state.store import Store, timestamp
 
 View = dict[str, Any]
 
+_HEADLINES = {
+    "trouble": "Something is wrong",
+    "needs you": "Guardian needs you",
+    "stopped": "Guardian is not running",
+}
+
 
 def _sensors(snapshot: Snapshot, now: float, is_running: bool) -> View:
     by_sensor: dict[str, list[View]] = {}
     for each in snapshot.current(now, is_running):
         shown = {key: getattr(each, key) for key in ("name", "key", "value", "unit", "detail", "watched")}
+        shown |= {"subject": each.subject, "state": each.state} if each.subject else {}
         by_sensor.setdefault(each.sensor, []).append(shown | {"age": each.age(now)})
     sensors, unknown = {}, {each.name: each.why for each in snapshot.unknown}
     for name, sensor in snapshot.sensors.items():
         own = by_sensor.get(name, [])
-        is_blind = sensor.needs_readings and all(each["value"] is None for each in own)
+        is_blind = sensor.needs_readings and not sensor.unseen and all(each["value"] is None for each in own)
         why = next((each["detail"] for each in own), "no reading") if is_blind else unknown.get(name, "")
         problem = sensor.problem or why
         main = [each for each in own if each["name"] == name and sensor.needs_readings]
@@ -35,6 +44,7 @@ def _sensors(snapshot: Snapshot, now: float, is_running: bool) -> View:
             "type": sensor.type,
             **({"value": None if problem else main[0]["value"]} if len(main) == 1 else {}),
             **({"problem": problem} if problem else {}),
+            **({"unseen": sensor.unseen} if sensor.unseen else {}),
             **sensor.counters,
             "readings": own,
         }
@@ -49,18 +59,15 @@ def _unknown(sensors: View, snapshot: Snapshot) -> list[View]:
     return list(map(asdict, whole + [each for each in snapshot.unknown if each.name not in sensors]))
 
 
-def subjects(snapshot: Snapshot, cases: Iterable[Case], now: float, is_running: bool) -> View:
-    """What is guarded. Its `state` is ok, stopped, unknown or fault."""
-    found: View = {}
-    for each in snapshot.current(now, is_running):
-        if each.subject and each.watched:
-            entry = found.setdefault(each.subject, {"state": "ok"})
-            if each.value is None or each.state == "stopped":
-                entry["state"] = "unknown" if each.value is None else "stopped"
-    for case in cases:
-        if case.subject:
-            found[case.subject] = {"state": "fault", "incident": case.joined_to or case.id}
-    return dict(sorted(found.items()))
+def _subjects(found: dict[str, Guarded]) -> View:
+    """One that is not ok says why, and names its incident."""
+    return {
+        name: {"state": each.state}
+        | ({"why": each.why} if each.why else {})
+        | ({"incident": each.incident} if each.incident else {})
+        for name, each in sorted(found.items())
+        if each.is_subject and (each.state != State.UNWATCHED)
+    }
 
 
 def failing(store: Store, snapshot: Snapshot) -> dict[str, str]:
@@ -101,6 +108,7 @@ def status(store: Store) -> View:
     nano, calls = ledger.spent(ledger.today())
     kept, changes = store.live_cases(), store.live_changes()
     cases = {case.id: case for case in kept if not case.closed}
+    joined = [case for case in cases.values() if case.joined_to]
     now, is_running = store.now(), inbox.is_running(store.folder)
     sensors = _sensors(snapshot, now, is_running)
     problems = [f"{part}: {why}" for part, why in failing(store, snapshot).items()]
@@ -116,12 +124,14 @@ def status(store: Store) -> View:
         "spent_today_usd": nano / NANO,
         "calls_today": calls,
         "sensors": sensors,
-        "subjects": subjects(snapshot, cases.values(), now, is_running),
+        "subjects": _subjects(survey(snapshot, kept, {}, now, is_running)),
         "unseen": [each for sensor in snapshot.sensors.values() for each in sensor.unseen],
         "unknown": _unknown(sensors, snapshot),
         "dismissed": [case_view(case) for case in kept if case.closed],
         "incidents": [
-            case_view(case) for case in cases.values() if case.kind == "incident" and not case.joined_to
+            case_view(case) | {"symptoms": [case_view(each) for each in joined if each.joined_to == case.id]}
+            for case in cases.values()
+            if case.kind == "incident" and not case.joined_to
         ],
         "goals": [case_view(case) for case in cases.values() if case.kind == "goal"],
         "pending": [
@@ -133,7 +143,8 @@ def status(store: Store) -> View:
         "queued": [change_view(change) for change in changes if change.state == ChangeState.QUEUED],
         "requests": [f"{request.verb} {request.subject}".strip() for *_, request in inbox.unanswered(store)],
     }
-    return {"health": _health(view, cases.values()), **view}
+    health = _health(view, cases.values())
+    return {"health": health, "headline": _headline(health, view), **view}
 
 
 def _health(view: View, cases: Iterable[Case]) -> str:
@@ -142,6 +153,27 @@ def _health(view: View, cases: Iterable[Case]) -> str:
     if view["pending"] or any(case.state in NEEDS_PERSON for case in cases):
         return "needs you"
     return "trouble" if view["incidents"] or view["problems"] or view["unknown"] else "ok"
+
+
+def _headline(health: str, view: View) -> str:
+    """It claims no more than Guardian sees."""
+    if health != "ok":
+        return _HEADLINES[health]
+    states = {each["state"] for each in view["subjects"].values()}
+    if State.FAILING in states:
+        return "Something may be going wrong"
+    if view["dismissed"]:
+        return "Nothing is wrong but what you dismissed"
+    if all("unseen" in each and not each["readings"] for each in view["sensors"].values()):
+        return "Nothing is being guarded"
+    return "All that Guardian can see is well" if view["unseen"] or State.UNKNOWN in states else "All is well"
+
+
+def _symptoms(store: Store, case: Case) -> list[Case]:
+    """Those that joined it, also if they are over by now. None opened long before its cause."""
+    sql = """SELECT body FROM cases WHERE (live OR at > ?2) AND instr(body, ?1)
+             AND json_extract(CAST(body AS TEXT), '$.joined_to') = ?3 ORDER BY at"""
+    return store.load(Case, sql, case.id.encode(), case.opened_at - DAY, case.id)
 
 
 def story(store: Store, id: str) -> View:
@@ -171,6 +203,7 @@ def story(store: Store, id: str) -> View:
     return (
         case_view(case)
         | totals
+        | {"symptoms": list(map(case_view, _symptoms(store, case)))}
         | {"events": told, "changes": list(map(change_view, changes)), "runs": list(runs.values())}
     )
 

@@ -1,0 +1,121 @@
+"""All that Guardian looks at, each with one state: subjects, devices, other readings and logs."""
+
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+
+from msgspec import Struct
+
+from plumbing.words import label, plural
+from state.live import SensorState, Shown, Snapshot
+from state.records import Case, Evidence
+
+
+class State(StrEnum):
+    """The worst is first."""
+
+    FAULT = "fault"
+    FAILING = "failing"  # its sensor finds a fault, which has not yet lasted for the rule's `for`
+    UNKNOWN = "unknown"
+    STOPPED = "stopped"  # on purpose
+    OK = "ok"
+    UNWATCHED = "unwatched"  # it is read, and no rule looks at it
+
+
+RANK = {state: rank for rank, state in enumerate(State)}
+NOT_RUNNING = "Guardian is not running"
+
+# By the start of a subject's name, what one is called.
+_NOUNS = {"unit": "service", "host": "host check", "cert": "certificate"}
+
+
+class Guarded(Struct, gc=False):
+    name: str  # a subject, a reading such as "rooms[cellar]", or a sensor
+    sensor: str
+    state: State
+    readings: list[Shown]
+    is_subject: bool = False
+    why: str = ""  # it is not ok
+    incident: str = ""
+
+
+def noun(subject: str) -> str:
+    kind = subject.partition(":")[0]
+    return "timer" if kind == "unit" and subject.endswith(".timer") else _NOUNS.get(kind, kind)
+
+
+def counted(subjects: Iterable[str]) -> str:
+    """Such as "12 services, 1 timer, 3 containers"."""
+    counts: dict[str, int] = {}
+    for each in map(noun, subjects):
+        counts[each] = counts.get(each, 0) + 1
+    return ", ".join(plural(count, name) for name, count in sorted(counts.items(), key=lambda each: -each[1]))
+
+
+def survey(
+    snapshot: Snapshot, cases: Iterable[Case], watches: Mapping[str, str], now: float, is_running: bool
+) -> dict[str, Guarded]:
+    """By name. `watches` has the reading or log that each rule watches."""
+    found: dict[str, Guarded] = {}
+    unusable = {each.name: each.why for each in snapshot.unknown}
+    is_looking = is_running and now <= snapshot.due_by
+    for last, reading in zip(snapshot.readings, snapshot.current(now, is_looking), strict=True):
+        own_name = label(reading.name, reading.key)
+        state, why = _judge(
+            reading, snapshot.sensors[reading.sensor], unusable.get(own_name), reading is not last
+        )
+        name = reading.subject or own_name
+        if (entry := found.get(name)) is None:
+            found[name] = Guarded(name, reading.sensor, state, [reading], bool(reading.subject), why)
+            continue
+        entry.readings.append(reading)
+        if RANK[state] < RANK[entry.state]:
+            entry.state, entry.why = state, why
+    _add_sensors(found, snapshot, set(watches.values()), is_looking)
+    for each in snapshot.unknown:
+        if each.name not in found and each.why == "there is no such reading":
+            found[each.name] = Guarded(each.name, each.sensor, State.UNKNOWN, [], why=each.why)
+    for case in cases:
+        _mark_fault(found, case, watches.get(case.rule, ""))
+    return found
+
+
+def _judge(reading: Shown, sensor: SensorState, unusable: str | None, is_stale: bool) -> tuple[State, str]:
+    if not reading.watched:
+        return State.UNWATCHED, ""
+    if reading.value is None:
+        # The loop names each number that it lacks. One that it does not name takes a while to measure.
+        is_warming = sensor.needs_readings and not (unusable or sensor.problem or is_stale)
+        return State.UNWATCHED if is_warming else State.UNKNOWN, reading.detail or sensor.problem
+    if unusable:
+        return State.UNKNOWN, unusable
+    if reading.value is True and not sensor.needs_readings:
+        return State.FAILING, reading.state or reading.detail
+    return (State.STOPPED if reading.state == "stopped" else State.OK), ""
+
+
+def _add_sensors(found: dict[str, Guarded], snapshot: Snapshot, watched: set[str], is_looking: bool) -> None:
+    """Those that have no reading to stand for them: logs, and sensors that found nothing or cannot see."""
+    shown = {each.sensor for each in snapshot.readings}
+    for name, sensor in snapshot.sensors.items():
+        if name not in shown and not sensor.unseen:
+            why = sensor.problem if is_looking else NOT_RUNNING
+            state = State.UNKNOWN if why else State.OK if name in watched else State.UNWATCHED
+            found[name] = Guarded(name, name, state, [], why=why)
+
+
+def names_of(case: Case, watch: str) -> list[str]:
+    """What an incident is about. `watch` is its rule's."""
+    if case.subject:
+        return [case.subject]
+    keys = case.named if case.rests_on == Evidence.REST else [case.key]
+    return [*(label(watch, key) for key in keys if case.rests_on != Evidence.LINES), watch]
+
+
+def _mark_fault(found: dict[str, Guarded], case: Case, watch: str) -> None:
+    if case.subject and case.subject not in found:
+        found[case.subject] = Guarded(case.subject, watch.partition(".")[0], State.FAULT, [], is_subject=True)
+    for name in names_of(case, watch):
+        if (entry := found.get(name)) and not entry.incident:
+            entry.incident = case.joined_to or case.id
+            if entry.state != State.UNKNOWN or not entry.readings:  # an old alarm is no news of it
+                entry.state, entry.why = State.FAULT, case.title
