@@ -12,6 +12,7 @@ from guardian.config import locate
 from plumbing.terminal_text import plain
 from state.clock import Clock
 from state.queries import wall_of
+from state.records import EVERYTHING
 from state.store import Store
 
 if TYPE_CHECKING:
@@ -87,3 +88,13 @@ def table(rows: Sequence[Sequence[Any]], by: int = 2) -> list[str]:
 
 def local_time(stamp: str, form: str = "%b %d %H:%M:%S") -> str:
     return time.strftime(form, time.localtime(wall_of({"ts": stamp})))
+
+
+def silence_rows(silences: Iterable[dict[str, Any]]) -> list[list[str]]:
+    def lasting(silence: dict[str, Any]) -> str:
+        every = silence["window"] and f"every {silence['window']}"
+        until = silence["until"] and f"until {local_time(silence['until'], '%b %d %H:%M')}"
+        return " ".join(filter(None, (every, until))) or "until it clears"
+
+    names = {EVERYTHING: "everything"}
+    return [[names.get(each["name"], each["name"]), lasting(each), each["reason"]] for each in silences]

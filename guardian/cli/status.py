@@ -8,7 +8,17 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
-from guardian.cli.common import diff_lines, emit, indented, json_option, local_time, open_store, paint
+from guardian.cli.common import (
+    diff_lines,
+    emit,
+    indented,
+    json_option,
+    local_time,
+    open_store,
+    paint,
+    silence_rows,
+    table,
+)
 from guardian.outputs import views
 from guardian.outputs.guarded import RANK, State, counted
 from guardian.outputs.text import dry_runs, money, one_line
@@ -61,7 +71,8 @@ def _status(view: View, whole: bool) -> Iterator[str]:
     else:
         yield paint(f"{view['headline']}; start it with `guardian run`", "red") + paint(spent, "dim")
     notes = [*view["problems"], *(f"queued for the daemon: {each}" for each in view["requests"])]
-    notes += ["paused: nothing is changed until `guardian resume`"] * view["paused"]
+    until = f"{local_time(view['paused_until'], '%b %d %H:%M')}, or " if view["paused_until"] else ""
+    notes += [f"paused: nothing is changed until {until}`guardian resume`"] * view["paused"]
     notes += ["started with --dry-run: nothing is changed"] * view["dry_run"]
     if left := view["probation_seconds_left"]:
         notes.append(f"{dry_runs(left)}; see `guardian report` and `guardian arm`")
@@ -74,6 +85,7 @@ def _status(view: View, whole: bool) -> Iterator[str]:
             paint(f"  {each['id']}  {each['rule']}: {one_line(each['title'])}", "dim")
             for each in view["dismissed"]
         ],
+        "Silenced": table(silence_rows(view["silences"])),
         "Goals": [line for case in view["goals"] for line in _case(case)],
         "Waiting to run": [
             paint(f"  {each['id']}  {each['summary']}: {each['note']}") for each in view["queued"]
@@ -101,6 +113,7 @@ def _case(case: View) -> Iterator[str]:
     said = f"{case['rule']}: {one_line(case['title'])}"
     said += f" ({case['count']:,} times)" * (case["count"] > 1)
     said += f" (occurrence {case['occurrence']} this week)" * (case["occurrence"] > 2)
+    said += " (silenced)" * case["silenced"]
     state = paint(f"{case['state']:<9}", "red" if case["state"] in NEEDS_PERSON else "yellow")
     since = paint(f"since {local_time(case['opened'], '%b %d %H:%M')}", "dim")
     yield f"  {paint(case['id'], 'cyan')}  {state}  {paint(said)}  {since}"

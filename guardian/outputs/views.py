@@ -1,6 +1,6 @@
 """Read models: plain data for the terminal, the web page and `--json`. They import little, to start fast."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from guardian.outputs import OUTAGES
 from guardian.outputs.guarded import Guarded, State, survey
 from plumbing.words import span
-from state import inbox, live
+from state import inbox, live, silences
 from state.history import DAY
 from state.ledger import NANO, Ledger
 from state.live import Snapshot, Unknown
@@ -79,7 +79,7 @@ def failing(store: Store, snapshot: Snapshot) -> dict[str, str]:
 
 def case_view(case: Case) -> View:
     plain = ("id", "kind", "rule", "key", "state", "title", "note", "evidence", "count", "occurrence")
-    why = ("subject", "cause", "grounds", "advice", "joined_to")
+    why = ("subject", "cause", "grounds", "advice", "joined_to", "silenced")
     times = {"opened": timestamp(case.opened), "closed": case.closed and timestamp(case.closed)}
     state = {"state": CaseState.CLOSED} if case.closed else {}  # to its owner, a dismissed one is closed
     return {name: getattr(case, name) for name in (*plain, *why)} | times | state
@@ -118,6 +118,8 @@ def status(store: Store) -> View:
         "name": snapshot.name,
         "running": is_running,
         "paused": store.get("paused", bool, False),
+        "paused_until": (until := store.get("paused_until", float | None, None)) and timestamp(until),
+        "silences": silences.listed(store),
         "dry_run": snapshot.dry_run,
         "probation_seconds_left": snapshot.probation,
         "problems": problems,
@@ -131,7 +133,7 @@ def status(store: Store) -> View:
         "incidents": [
             case_view(case) | {"symptoms": [case_view(each) for each in joined if each.joined_to == case.id]}
             for case in cases.values()
-            if case.kind == "incident" and not case.joined_to
+            if case.kind == "incident" and not (case.joined_to or case.untold)
         ],
         "goals": [case_view(case) for case in cases.values() if case.kind == "goal"],
         "pending": [
@@ -147,12 +149,13 @@ def status(store: Store) -> View:
     return {"health": health, "headline": _headline(health, view), **view}
 
 
-def _health(view: View, cases: Iterable[Case]) -> str:
+def _health(view: View, cases: Collection[Case]) -> str:
     if not view["running"]:
         return "stopped"
     if view["pending"] or any(case.state in NEEDS_PERSON for case in cases):
         return "needs you"
-    return "trouble" if view["incidents"] or view["problems"] or view["unknown"] else "ok"
+    has_incident = any(case.kind == "incident" for case in cases)
+    return "trouble" if has_incident or view["problems"] or view["unknown"] else "ok"
 
 
 def _headline(health: str, view: View) -> str:

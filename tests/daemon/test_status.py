@@ -25,6 +25,8 @@ def test_status_sums_up_what_is_guarded_and_names_what_is_not_well(home, host):
     incident = home.see("opened")["incident"]
     fault = {"state": "fault", "why": "db.service has failed", "incident": incident}
     assert home.status()["subjects"]["unit:db.service"] == fault
+    home.order("silence", incident, "new disk")
+    assert "Silenced\n  unit:db.service  until it clears  new disk" in home.cli("status")
     home.order("dismiss", incident)
     assert home.status()["subjects"]["unit:db.service"] == fault
     assert home.status()["headline"] == "Nothing is wrong but what you dismissed"
