@@ -13,6 +13,7 @@ from msgspec import Meta, Struct, field
 from guardian.config.mqtt import MqttSettings
 from guardian.config.notify import Notify
 from guardian.config.reader import Wrong
+from guardian.config.shapes import Call
 from plumbing.needs import Command, Needs
 from state.prices import Price
 
@@ -73,12 +74,19 @@ class Condition(Struct, frozen=True, kw_only=True):
     below: float | None = None
     equals: bool | float | str | None = None
     not_equals: bool | float | str | None = None
+    contains: bool | float | str | None = None  # a member of a list, or a part of a text
+    not_contains: bool | float | str | None = None
 
     @property
     def tests(self) -> list[str]:
-        return [
-            name for name in ("above", "below", "equals", "not_equals") if getattr(self, name) is not None
-        ]
+        names = "above", "below", "equals", "not_equals", "contains", "not_contains"
+        return [name for name in names if getattr(self, name) is not None]
+
+    def __repr__(self) -> str:
+        """Edits are noticed by a stored hash of this, which newer keys that are unset must not change."""
+        unset = [name for name in ("contains", "not_contains") if getattr(self, name) is None]
+        said = (f"{name}={getattr(self, name)!r}" for name in self.__struct_fields__ if name not in unset)
+        return f"{type(self).__name__}({', '.join(said)})"
 
     def __post_init__(self) -> None:
         if len(self.tests) > 1:
@@ -102,6 +110,7 @@ class Rule(Condition, frozen=True, kw_only=True):
     title: str = ""
     severity: Literal["info", "warning", "critical"] = "warning"
     depends_on: tuple[str, ...] = ()  # rules or subjects
+    unusual: bool | Literal["high", "low"] = False
     clear: float | None = None
     hold: timedelta = field(default=timedelta(), name="for")
     clear_for: timedelta = timedelta()
@@ -111,10 +120,11 @@ class Rule(Condition, frozen=True, kw_only=True):
     fields: dict[str, str | int] = {}
     ignore: tuple[str, ...] = ()
     rate: Rate | None = None
+    absent_for: timedelta | None = None  # the fault is that no line has matched for so long
     goal: str = ""
     actions: tuple[str, ...] = ()
-    fix: Table | None = None
-    on_clear: Table | None = None
+    fix: Call | None = None
+    on_clear: Call | None = None
     verify: str = ""
     verify_within: timedelta | None = None
     diagnose: bool = False
@@ -124,8 +134,13 @@ class Rule(Condition, frozen=True, kw_only=True):
     run_usd: Decimal | None = None
 
     @property
+    def tests(self) -> list[str]:
+        return super().tests + ["unusual"] * bool(self.unusual)
+
+    @property
     def is_for_lines(self) -> bool:
-        return bool(self.match or self.fields)
+        """Whether lines are its faults. Their absence is judged as a reading is."""
+        return bool(self.match or self.fields) and self.absent_for is None
 
     @property
     def minutes(self) -> tuple[int, int]:
@@ -220,6 +235,7 @@ class Heartbeat(Struct, frozen=True, kw_only=True):
 
 class File(Struct, frozen=True, kw_only=True):
     state_dir: Path | None = None
+    include: tuple[Path, ...] = ()  # more files, or folders of them
     name: str = ""  # of this Guardian, in messages and on the broker; default: the host's
     tick: timedelta = timedelta(seconds=5)
     probation: timedelta = timedelta(hours=48)
@@ -278,6 +294,7 @@ class Config(Struct, frozen=True, kw_only=True):
     actions: dict[str, Part]
     secrets: tuple[str, ...]
     secret_files: tuple[Path, ...]
+    included: tuple[Path, ...] = ()  # the files and folders that `include` names, and the files in those
     built_in: frozenset[str] = frozenset()  # the tables that `[discover]` added, such as "rule.unit"
 
     def parts(self) -> list[Part]:
