@@ -39,6 +39,7 @@ class Reading(Struct, frozen=True):
     state: str = ""  # of that subject, in a word or two: "running", "stopped", "crash-looping"
     title: str = ""  # of the fault, as a sentence: "nginx.service has failed with status 1"
     depends_on: tuple[str, ...] = ()  # the subjects, or addresses such as "port:5432", that it needs
+    needs_key: bool = False  # only a rule with a `key` watches it, since the plain reading stands for all
 
     @property
     def shown(self) -> Value | None:

@@ -76,6 +76,9 @@ class Sandbox:
         # Any of these gives the unit mounts of its own, which may differ from the host's.
         self._leave_out("to see the mounts as they are, and to mend files", *OWN_MOUNTS, *namespace)
         self._leave_out("for config tests as a service's own account, and SMART", "CapabilityBoundingSet")
+        if "SystemCallFilter" in self.settings:
+            self.settings["SystemCallFilter"] += " adjtimex clock_adjtime"
+            self._more.append("# Allowed, to ask whether the clock is synchronised: adjtimex clock_adjtime")
         self._leave_out("to put a set-gid folder's mode back", "RestrictSUIDSGID")
 
     def _loosen_view(self, program: Path) -> None:
