@@ -52,7 +52,7 @@ class Questions:
         rows = self._store.query("SELECT substr(name, 14), body FROM facts WHERE name GLOB 'conversation:*'")
         return {name: msgspec.json.decode(body, type=Conversation) for name, body in rows}
 
-    def ask(self, scope: Goal, name: str = "") -> tuple[Case, Ending]:
+    def ask(self, scope: Goal, name: str = "", by: str = "") -> tuple[Case, Ending]:
         """`scope.text` is the question. With a name, it is the next turn of that conversation."""
         store, question, fact = self._store, self._masks.redact(scope.text), f"conversation:{name}"
         talk: Conversation = store.get(fact, Conversation, Conversation()) if name else Conversation()
@@ -60,7 +60,7 @@ class Questions:
         case.key, case.run = name, new_id()
         with store.write() as batch:
             batch.save(case)
-            batch.record("asked", question, **about(case))
+            batch.record("asked", question, **about(case), by=by)
         brief = Brief(case, scope, [])
         ending = self._answer(brief, question, talk)
         if name and ending.how == "answered":
