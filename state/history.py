@@ -33,6 +33,11 @@ class Recorder:
     def __init__(self) -> None:
         self._ranges: dict[tuple[str, str, int], tuple[float, float]] = {}
 
+    def unwritten(self, name: str, key: str) -> list[Point]:
+        """From any thread."""
+        ranges = self._ranges.copy().items()
+        return [(slot[2], *values) for slot, values in ranges if slot[1] == key and slot[0] == name]
+
     def add(self, name: str, key: str, wall: float, value: float) -> None:
         slot = name, key, int(wall // MINUTE * MINUTE)
         low, high = self._ranges.get(slot, (value, value))
@@ -51,6 +56,10 @@ def samples(store: Store, name: str, key: str, since: float, step: int) -> list[
     sql = """SELECT wall / ?1 * ?1 AS slot, min(low), max(high) FROM samples
              WHERE name = ?2 AND key = ?3 AND wall >= ?4 GROUP BY slot ORDER BY slot"""
     return store.query(sql, step, name, key, since)
+
+
+def has_samples(store: Store, name: str, key: str) -> bool:
+    return bool(store.query("SELECT 1 FROM samples WHERE name = ? AND key = ? LIMIT 1", name, key))
 
 
 def series(store: Store) -> list[tuple[str, str]]:

@@ -12,7 +12,9 @@ import msgspec
 from state import inbox, live
 from state.events import Event
 from state.records import Case, Change
-from state.store import EVENTS_AT_ONCE, Store
+from state.store import Store
+
+FIRST_PAGE, LARGEST_PAGE = 64, 4096  # events
 
 
 class NotFound(Exception):
@@ -23,7 +25,14 @@ def wall_of(event: Event) -> float:
     return datetime.fromisoformat(event["ts"]).timestamp()
 
 
-def events(
+def events(store: Store, *, last: int = -1, **filters: Any) -> list[Event]:
+    """The last ones that pass every filter of `stream`, oldest first."""
+    if last < 0:
+        return list(stream(store, **filters))
+    return list(itertools.islice(stream(store, backwards=True, **filters), last))[::-1]
+
+
+def stream(
     store: Store,
     *,
     kinds: Iterable[str] = (),
@@ -32,13 +41,13 @@ def events(
     contains: str = "",
     since: float | None = None,
     after: int = 0,
-    last: int = -1,
-) -> list[Event]:
-    """The last ones that pass every filter, oldest first."""
+    before: float = math.inf,
+    backwards: bool = False,
+) -> Iterator[Event]:
+    """Reads a few at a time, so that neither memory nor the daemon's writes depend on how many there are."""
     kinds = list(kinds)
     text = "CAST(body AS TEXT)"
     filters: list[tuple[str, Any]] = [
-        ("seq > ?", after or None),
         ("incident = ?", incident or None),
         ("wall >= ?", since),
         ("kind IN (SELECT value FROM json_each(?))", msgspec.json.encode(kinds).decode() if kinds else None),
@@ -47,19 +56,20 @@ def events(
         (f"instr(lower({text}), ?)", max(re.findall("[a-z0-9]+", contains.lower()), key=len, default=None)),
     ]
     used = [(sql, value) for sql, value in filters if value is not None]
-    where = " AND ".join(["seq < ?", *(sql for sql, _ in used)])
-    sql = f"SELECT seq, body FROM events WHERE {where} ORDER BY seq DESC LIMIT ?"
-    page = EVENTS_AT_ONCE if contains else last
-
-    def newest_first() -> Iterator[Event]:
-        before = math.inf
-        while rows := store.query(sql, before, *(value for _, value in used), page):
-            for before, body in rows:
-                event = msgspec.json.decode(body)
-                if not contains or any(contains.lower() in each.lower() for each in _texts(event)):
-                    yield event | {"seq": before}
-
-    return list(itertools.islice(newest_first(), None if last < 0 else last))[::-1]
+    where = " AND ".join(["seq > ? AND seq < ?", *(sql for sql, _ in used)])
+    sql = f"SELECT seq, body FROM events WHERE {where} ORDER BY seq {'DESC' * backwards} LIMIT ?"
+    page = FIRST_PAGE
+    while True:
+        rows = store.query(sql, after, before, *(value for _, value in used), page)
+        for seq, body in rows:
+            event = msgspec.json.decode(body)
+            if not contains or any(contains.lower() in each.lower() for each in _texts(event)):
+                event["seq"] = seq
+                yield event
+        if len(rows) < page:
+            return
+        after, before = (after, seq) if backwards else (seq, before)
+        page = min(page * 4, LARGEST_PAGE)
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -87,6 +97,12 @@ def find(store: Store, prefix: str) -> Case | Change:
         )
     record: Case | Change = found[0]
     return record
+
+
+def cases_naming(store: Store, text: str, since: float = -math.inf, last: int = -1) -> list[Case]:
+    """Those in which some field is just that text, such as a subject or another record's id. Newest first."""
+    sql = "SELECT body FROM cases WHERE at >= ? AND instr(body, ?) ORDER BY at DESC LIMIT ?"
+    return store.load(Case, sql, since, msgspec.json.encode(text), last)
 
 
 def readings(store: Store) -> list[live.Shown]:

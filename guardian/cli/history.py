@@ -4,6 +4,7 @@ import argparse
 import json
 import time
 from collections.abc import Iterator
+from itertools import islice
 
 from guardian.cli.common import (
     count,
@@ -17,7 +18,7 @@ from guardian.cli.common import (
     table,
 )
 from guardian.config.locate import ConfigError
-from guardian.outputs import views
+from guardian.outputs import spending, views
 from guardian.outputs.text import money, one_line
 from guardian.outputs.views import View
 from plumbing.words import plural, span
@@ -49,23 +50,25 @@ def journal(args: argparse.Namespace) -> None:
             since = time.time() - duration(args.since, "--since").total_seconds()
         except Wrong as error:
             raise ConfigError(str(error)) from None
-    filters = {
+    filters: View = {
         "kinds": [kind.lower() for given in args.kind for kind in given.split(",")],
         "incident": args.incident and queries.find(store, args.incident).id,
         "rule": args.rule,
         "contains": args.grep,
         "since": since,
     }
-    last, after = args.last or (-1 if args.json or args.since else 50), 0
+    last, after = args.last or (None if args.json or args.since else 50), 0
+    newest = store.newest_event()
+    if last:  # only the place is noted, so that any number of events takes no memory
+        backwards = queries.stream(store, **filters, before=newest + 1, backwards=True)
+        after = min((event["seq"] - 1 for event in islice(backwards, last)), default=newest)
     while True:
-        newest = store.newest_event()
-        for event in queries.events(store, **filters, after=after, last=last):
+        for event in queries.stream(store, **filters, after=after, before=newest + 1):
             print(json.dumps(event) if args.json else event_line(event), flush=args.follow)
-            newest = max(newest, event["seq"])
         if not args.follow:
             return
-        last, after = -1, newest
         time.sleep(0.3)
+        after, newest = newest, store.newest_event()
 
 
 def event_line(event: View, most: int = 240, where: bool = True) -> str:
@@ -186,7 +189,7 @@ def budget_options(parser: argparse.ArgumentParser) -> None:
 
 
 def budget(args: argparse.Namespace) -> None:
-    emit(args, views.budget(open_store(args), args.days), _budget)
+    emit(args, spending.budget(open_store(args), args.days), _budget)
 
 
 def _budget(view: View) -> Iterator[str]:
@@ -197,16 +200,23 @@ def _budget(view: View) -> Iterator[str]:
             *(f"{amounts[key]:,}" for key in ("calls", "tokens_in", "tokens_out")),
         ]
 
+    def section(name: str, amounts: View) -> Iterator[list[str]]:
+        yield row(name, amounts)
+        for part in ("rule", "model"):
+            yield from (row(f"  {part} {which}", own) for which, own in amounts[f"by_{part}"].items())
+
     usd = f" of {money(view['daily_usd'])}" if "daily_usd" in view else ""
     calls = f" of {view['daily_calls']}" if "daily_calls" in view else ""
     today = f"Today: {money(view['spent_today_usd'])}{usd}, {view['calls_today']}{calls} model calls."
     yield paint(today, "bold") + f" Ever: {money(view['total_usd'])}."
     rows = [["", "spent", "calls", "tokens in", "tokens out"]]
     for day in (each for each in view["days"] if each["calls"]):
-        rows.append(row(day["date"], day))
-        for part in ("rule", "model"):
-            rows += [row(f"  {part} {name}", amounts) for name, amounts in day[f"by_{part}"].items()]
-    yield from ["", *table(rows, 0)] if rows[1:] else []
+        rows += section(day["date"], day)
+    if len(rows) == 1:
+        yield f"No model was called from {view['period']['from']} to {view['period']['to']}."
+        return
+    rows += section(f"since {view['period']['from']}", view["period"])
+    yield from ["", *table(rows, 0)]
 
 
 report_options = json_option

@@ -10,10 +10,9 @@ from guardian.outputs import OUTAGES
 from guardian.outputs.guarded import Guarded, State, survey
 from plumbing.words import span
 from state import inbox, live, silences
-from state.history import DAY
 from state.ledger import NANO, Ledger
 from state.live import Snapshot, Unknown
-from state.queries import NotFound, events, find
+from state.queries import NotFound, cases_naming, events, find
 from state.records import NEEDS_PERSON, Case, CaseState, Change, ChangeState, Runbook
 from state.store import Store, timestamp
 
@@ -173,10 +172,8 @@ def _headline(health: str, view: View) -> str:
 
 
 def _symptoms(store: Store, case: Case) -> list[Case]:
-    """Those that joined it, also if they are over by now. None opened long before its cause."""
-    sql = """SELECT body FROM cases WHERE (live OR at > ?2) AND instr(body, ?1)
-             AND json_extract(CAST(body AS TEXT), '$.joined_to') = ?3 ORDER BY at"""
-    return store.load(Case, sql, case.id.encode(), case.opened_at - DAY, case.id)
+    """Those that joined it, also if they are over by now."""
+    return [each for each in reversed(cases_naming(store, case.id)) if each.joined_to == case.id]
 
 
 def story(store: Store, id: str) -> View:
@@ -211,39 +208,16 @@ def story(store: Store, id: str) -> View:
     )
 
 
+def sources(story: View) -> list[str]:
+    """What the answer to a question rests on."""
+    looked = [event["call"] for event in story["events"] if event["kind"] == "observed"]
+    return ["current readings", "latest events", *dict.fromkeys(looked)]
+
+
 def recent_cases(store: Store, last: int = 50) -> list[View]:
     return [
         case_view(case) for case in store.load(Case, "SELECT body FROM cases ORDER BY at DESC LIMIT ?", last)
     ]
-
-
-def budget(store: Store, days: int = 14) -> View:
-    """Today first."""
-    ledger = Ledger(store)
-    today = ledger.today()
-
-    def totals(where: str, group: str, *values: Any) -> list[Any]:
-        sums = "total(nano), sum(calls), sum(tokens_in), sum(tokens_out)"
-        return store.query(f"SELECT {group}, {sums} FROM spend WHERE {where} GROUP BY {group}", *values)
-
-    def amounts(nano: float = 0, calls: int = 0, tokens_in: int = 0, tokens_out: int = 0) -> View:
-        return {"usd": nano / NANO, "calls": calls, "tokens_in": tokens_in, "tokens_out": tokens_out}
-
-    first = today.number - days
-    listed = {today.number: {"date": today.date, **amounts(), "by_rule": {}, "by_model": {}}}
-    for number, date, *sums in totals("day > ?", "day, date", first):
-        listed[number] = {"date": date, **amounts(*sums), "by_rule": {}, "by_model": {}}
-    for part in ("rule", "model"):
-        for number, name, *sums in totals("day > ?", f"day, {part}", first):
-            listed[number][f"by_{part}"][name] = amounts(*sums)
-    nano, calls = ledger.spent(today)
-    return {
-        "spent_today_usd": nano / NANO,
-        "calls_today": calls,
-        **store.get("limits", View, {}),
-        "total_usd": store.query("SELECT total(nano) FROM spend")[0][0] / NANO,
-        "days": [listed[number] for number in sorted(listed, reverse=True)],
-    }
 
 
 def report(store: Store) -> View:

@@ -9,7 +9,7 @@ from werkzeug.exceptions import HTTPException
 from guardian.act import ordering
 from guardian.config.tables import Config
 from guardian.core.pulse import Pulse
-from guardian.outputs import page, views
+from guardian.outputs import page, spending, views
 from guardian.outputs.text import money, one_line
 from guardian.web import access, charts, monitoring
 from plumbing.terminal_text import plain
@@ -108,7 +108,7 @@ class Pages:
         return charts.chart(self._store, self._rules, name, key, _period())
 
     def spend(self) -> str:
-        return render_template("spend.html", budget=views.budget(self._store, 30))
+        return render_template("spend.html", budget=spending.budget(self._store, 30))
 
     def report(self) -> str:
         return render_template("report.html", report=views.report(self._store))

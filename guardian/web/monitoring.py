@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 
 from guardian.config.tables import Config
 from guardian.core.pulse import Pulse
-from guardian.outputs import views
+from guardian.outputs import spending, views
 from state.store import Store
 
 SLACK = 10  # seconds, on top of three ticks
@@ -37,7 +37,7 @@ class _Metrics(Collector):
         self._file, self._pulse, self._store = config.file, pulse, store
 
     def collect(self) -> Iterator[Metric]:
-        status, budget = views.status(self._store), views.budget(self._store, 1)
+        status, budget = views.status(self._store), spending.budget(self._store, 1)
         file = self._file
         for name, about, value in (
             ("healthy", "1 while /healthz passes", not _problem(self._pulse)),
