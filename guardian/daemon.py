@@ -18,6 +18,7 @@ from guardian.io import daemon_log, heap
 from guardian.io.machine import state_warning
 from guardian.loop import Loop
 from guardian.outputs import topics
+from guardian.outputs.text import dry_runs
 from guardian.parts import Parts
 from guardian.sense.feeds import Feed
 from plumbing.words import plural
@@ -47,9 +48,10 @@ class Daemon:
             self._hears_orders = post.listen(loop.check_mail)
             if config.file.web:
                 from guardian.web.server import Server
+                from guardian.web.sources import Sources
 
-                undoable = {name for name, actuator in parts.actuators.items() if actuator.can_undo}
-                stack.enter_context(closing(Server(config, loop.pulse, undoable)))
+                sources = Sources(config, loop.pulse, loop.uptime, loop.senses.history, parts.questions)
+                stack.enter_context(closing(Server(sources)))
             loop.outputs += outputs.start(config, loop.pulse, loop.jobs, parts.children, parts.broker, stack)
             if parts.broker:
                 stack.callback(parts.broker.stop)
@@ -90,8 +92,7 @@ class Daemon:
         if loop.changes.dry_run:
             text += "; this is a dry run"
         elif left := loop.changes.probations.all_left():
-            hours = max(left.values()) / 3600
-            text += f"; {', '.join(left)}: a dry run for {hours:.3g} more hours, or until `guardian arm`"
+            text += f"; {dry_runs(left)}, or until `guardian arm`"
         if warning := state_warning(config.state_dir):
             loop.book.record("warning", warning)
         loop.book.record("started", text, config=str(config.path or ""), state_dir=str(config.state_dir))

@@ -9,6 +9,8 @@ from guardian.act.runbooks import Runbooks
 from guardian.core.book import Book
 from guardian.core.jobs import Jobs
 from guardian.core.pulse import Output, Pulse
+from guardian.outputs import outline
+from guardian.outputs.uptime import Uptime
 from guardian.parts import Parts
 from guardian.sense.senses import Senses
 from guardian.sense.verifying import Verifier
@@ -39,12 +41,14 @@ class Loop:
         self._ladder = Ladder(config, book, jobs, senses, changes, runbooks, self._runs, parts.mind)
         self._goals = Goals(config, book, jobs, senses, changes, self._runs, parts.mind)
         self._orders = Orders(book, senses, changes, runbooks, self._goals.admit)
-        self.outputs: list[Output] = []
+        self.uptime = Uptime(config, self.pulse)
+        self.outputs: list[Output] = [self.uptime]
         self._live = LiveFile(parts.store.folder)
         self._is_tick, self._is_stopping = True, False
         self._checkpoint_at = self._prune_at = self._due_at = book.now
         self._live_at = math.inf
         book.batch.put("salt", parts.placeholders.salt)
+        outline.write(book.batch, config, parts.actuators)
 
     def step(self, timeout: float) -> None:
         """Waits for something to happen, and makes one pass. Nothing is done until it is stored."""
@@ -119,6 +123,7 @@ class Loop:
             )
             book.record("time_gap", f"{what}; nothing is done until there is fresh evidence")
             self.senses.distrust_before(now)
+            self.uptime.lose_sight()
             self.pulse.ticked_at, self._checkpoint_at, self._is_tick = now, now, True
 
     def _commit(self, is_tick: bool, has_moved: bool) -> None:
@@ -143,6 +148,7 @@ class Loop:
         book = self.book
         self._checkpoint_at = book.now + CHECKPOINT_EVERY
         self.senses.checkpoint()
+        self.uptime.flush()
         self.changes.probations.save()
         book.store.checkpoint(book.batch)
         if book.now >= self._prune_at and not self._is_stopping:

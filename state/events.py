@@ -53,7 +53,7 @@ KINDS = {
     "tap_refused": Kind("warning"),
     "learned": Kind("success"),
     "observed": Kind("detail"),
-    **dict.fromkeys(("silenced", "unsilenced"), Kind()),
+    **dict.fromkeys(("silenced", "unsilenced", "disarmed"), Kind()),
     **dict.fromkeys(("dry_run", "denied", "time_gap", "joined"), Kind(in_story=True)),
     **dict.fromkeys(("refused", "warning", "model_error", "notify_down", "heartbeat_down"), Kind("warning")),
     **dict.fromkeys(("started", "stopped", "reloaded", "restored", "notify_up", "heartbeat_up"), Kind()),

@@ -202,7 +202,7 @@ class Silence(Struct, kw_only=True):
 
 Verb = Literal[
     "approve", "deny", "undo", "dismiss", "arm", "pause", "unpause", "resume", "forget", "drop", "propose",
-    "silence", "unsilence",
+    "silence", "unsilence", "disarm",
 ]  # fmt: skip
 
 

@@ -107,7 +107,7 @@ class Orders:
             book.move(change, Step.SETTLE, change.note)
         for case in book.sharing(change):
             if case.kind == "incident" and case.state == CaseState.VERIFYING:
-                book.escalate(case, "the owner took the fix back")
+                book.escalate(case, "the owner asked to undo the fix")
         return Answer(True, f"undoing: {change.summary}", undo.id)
 
     def _dismiss(self, request: Request) -> Answer:
@@ -132,14 +132,22 @@ class Orders:
         )
         return Answer(True, f"forgot {request.subject}; it is watched again if it reports")
 
+    def _action(self, request: Request) -> str:
+        name, actions = request.subject, self._changes.actions
+        if name not in actions:
+            raise Declined(f"there is no action {name}{nearest(name, actions)}")
+        if actions.settings(name).gate == "dry-run":
+            raise Declined(f'{name} has gate = "dry-run", so it never acts; change that in the config')
+        return name
+
     def _arm(self, request: Request) -> Answer:
-        if request.subject and request.subject not in self._changes.actions:
-            raise Declined(
-                f"there is no action {request.subject}{nearest(request.subject, self._changes.actions)}"
-            )
-        names = self._changes.probations.arm(request.subject)
+        names = self._changes.probations.arm(request.subject and self._action(request))
         still = "; but Guardian was started with --dry-run" if self._changes.dry_run else ""
         return Answer(True, (f"armed: {', '.join(names)}" if names else "no action was on probation") + still)
+
+    def _disarm(self, request: Request) -> Answer:
+        with _declining():
+            return Answer(True, self._changes.probations.disarm(self._action(request), request.by))
 
     def _pause(self, request: Request) -> Answer:
         lasting = f"for {span(request.seconds)}, or " if request.seconds else ""
@@ -192,15 +200,16 @@ class Orders:
         if request.subject and not chosen:
             raise Declined(f"{request.subject} is not halted")
         for case in chosen:
-            self._go_on(case)
+            self._go_on(case, is_named=case.id == request.subject)
         return Answer(
             True, "\n".join(f"resumed {case.id}: {case.title}" for case in chosen) or "nothing was halted"
         )
 
-    def _go_on(self, case: Case) -> None:
+    def _go_on(self, case: Case, is_named: bool) -> None:
+        """What was denied is offered again only to an owner who names the incident."""
         book = self._book
         for change in book.struck(case) if case.exhausted else ():
-            if change.state != ChangeState.DENIED:
+            if is_named or change.state != ChangeState.DENIED:
                 change.struck_for = [each for each in change.struck_for if each != (case.rule, case.key)]
                 book.save(change)
         case.attempts, case.runs, case.rung, case.run, case.waits_for = 0, 0, 0, "", None

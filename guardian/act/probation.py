@@ -5,6 +5,7 @@ import hashlib
 from guardian.act.actions import Actions
 from guardian.config.tables import Config
 from guardian.core.book import Book
+from plumbing.words import span
 from state.records import Probation
 
 
@@ -14,6 +15,7 @@ class Probations:
         self._length = config.file.probation.total_seconds()
         self._all: dict[str, Probation] = book.store.get("probation", dict[str, Probation], {})
         self._names = list(actions)
+        self._able = [name for name in actions if actions.settings(name).gate != "dry-run"]  # ever to act
         for name, actuator in actions.items():
             said = (f"{config.actions[name].type} {each}" for each in actuator.reach() | {""})
             # Hashed, since a command line or a URL may hold a secret.
@@ -27,7 +29,7 @@ class Probations:
         return 0 if probation.ended else max(self._length - probation.ran, 0)
 
     def all_left(self) -> dict[str, float]:
-        return {name: left for name in self._names if (left := self.left(name))}
+        return {name: left for name in self._able if (left := self.left(name))}
 
     def count(self, seconds: float) -> None:
         serving = self.all_left()
@@ -38,6 +40,16 @@ class Probations:
     def arm(self, action: str) -> list[str]:
         """Ends the probation of one action, or of all. Gives their names."""
         return self._end([name for name in self.all_left() if action in ("", name)], "was ended early")
+
+    def disarm(self, action: str, by: str) -> str:
+        """Starts its probation anew. Raises ValueError."""
+        if not self._length:
+            raise ValueError(f'probation is "0s"; to hold {action} back, give it gate = "dry-run"')
+        self._all[action] = Probation(self._all[action].reach)
+        self.save()
+        text = f"{action} is a dry run again, for {span(self._length)}"
+        self._book.record("disarmed", text, actions=[action], by=by)
+        return text
 
     def _end(self, names: list[str], how: str) -> list[str]:
         for name in names:

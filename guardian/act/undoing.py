@@ -1,5 +1,6 @@
 """Queues what follows a change: its undo, or the `on_clear` of its rule."""
 
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,7 +10,9 @@ from guardian.act.actions import Actions
 from guardian.config.tables import Config, call_of
 from guardian.core.book import Book
 from guardian.core.machines import Step
+from state import queries
 from state.records import Case, CaseState, Change, ChangeState, Preview
+from state.store import StorageError
 
 
 def lapse(book: Book, change: Change, why: str) -> None:
@@ -20,6 +23,7 @@ class Undoing:
     def __init__(self, config: Config, actions: Actions, book: Book) -> None:
         self._rules, self._actions, self._book = config.file.rule, actions, book
         book.on_change(self._take_back_if_useless)
+        book.on_change(self._note_outcome)
         book.on_case(self._wind_up)
 
     def undo(self, change: Change, why: str, source: Any = "rule") -> Change:
@@ -46,6 +50,19 @@ class Undoing:
         is_undoable = actuator and actuator.undo_if_useless and change.status != Status.UNKNOWN
         if step == Step.REJECT and is_undoable and change.stands:
             self.undo(change, "it did not help")
+
+    def _note_outcome(self, undo: Change, step: Step) -> None:
+        """So that no incident goes on saying "fixed" of a change that its owner took back."""
+        book, is_owners = self._book, (undo.purpose, undo.source) == ("undo", "person")
+        if not (is_owners and step in (Step.APPLY, Step.FAIL) and (change := book.change(undo.follows))):
+            return
+        note = f"undone: {change.summary}" if change.undone else f"could not be undone: {undo.note}"
+        with suppress(StorageError):
+            for stored in queries.cases_naming(book.store, change.id):
+                case = book.cases.get(stored.id, stored)
+                if case.kind == "incident" and case.changes[-1:] == [change.id]:
+                    case.note = note
+                    book.save(case)
 
     def _wind_up(self, case: Case, step: Step) -> None:
         if case.kind != "incident" or not case.closed:

@@ -96,8 +96,7 @@ def _answer(parts: Parts, args: argparse.Namespace, question: str, name: str) ->
     )
     case, ending = parts.questions.ask(scope, name)
     story = views.story(parts.store, case.id)
-    looked = [event["call"] for event in story["events"] if event["kind"] == "observed"]
-    evidence = ["current readings", "latest events", *dict.fromkeys(looked)]
+    evidence = views.sources(story)
     is_answered = ending.how == "answered"
     if args.json:
         said = {"answer" if is_answered else "halted": ending.text, "evidence": evidence}

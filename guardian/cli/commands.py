@@ -25,6 +25,7 @@ COMMANDS = {
     "undo": ("control", "take a change back"),
     "dismiss": ("control", "close an incident that you have dealt with"),
     "arm": ("control", "end the 48-hour dry run early"),
+    "disarm": ("control", "make an action a dry run again"),
     "silence": ("silence", "hear nothing of a rule, a service or a device for a while"),
     "pause": ("control", "stop all acting"),
     "resume": ("control", "go on after a pause or a halt"),

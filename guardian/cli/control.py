@@ -39,7 +39,7 @@ def _order(args: argparse.Namespace, verb: str = "") -> None:
     print(paint(answer.text))
 
 
-approve = deny = undo = dismiss = arm = pause = resume = _order
+approve = deny = undo = dismiss = arm = disarm = pause = resume = _order
 
 
 def approve_options(parser: argparse.ArgumentParser) -> None:
@@ -62,6 +62,10 @@ undo_options = deny_options
 
 def arm_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("id", nargs="?", default="", metavar="ACTION", help="default: all")
+
+
+def disarm_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ACTION")
 
 
 def pause_options(parser: argparse.ArgumentParser) -> None:

@@ -4,11 +4,10 @@ import argparse
 import os
 import shlex
 import subprocess
-from collections.abc import Iterator
 from contextlib import suppress
 
 from guardian.act.ordering import order
-from guardian.cli.common import Failed, emit, json_option, local_time, open_store, paint, table
+from guardian.cli.common import Failed, emit, json_option, open_store, paint, silence_rows, table
 from guardian.cli.control import from_terminal, seconds
 from guardian.config.locate import ConfigError
 from guardian.outputs.views import View
@@ -65,16 +64,5 @@ def silence(args: argparse.Namespace) -> int | None:
     return None
 
 
-def _render(listed: list[View]) -> Iterator[str]:
-    for_how_long = [
-        " ".join([f"every {each['window']}"] * bool(each["window"]) + [_until(each)]).strip()
-        for each in listed
-    ]
-    rows = [[each["name"], time, each["reason"]] for each, time in zip(listed, for_how_long, strict=True)]
-    yield from table(rows, 0) or ["Nothing is silenced."]
-
-
-def _until(silence: View) -> str:
-    if silence["until"]:
-        return f"until {local_time(silence['until'], '%b %d %H:%M')}"
-    return "" if silence["window"] else "until it clears"
+def _render(listed: list[View]) -> list[str]:
+    return table(silence_rows(listed), 0) or ["Nothing is silenced."]

@@ -30,6 +30,7 @@ class Senses:
             "conditions", {name: _condition(rule) for name, rule in self._rules.items()}
         )
         self._readings = ReadingRules(config, book, feeds, board, self.incidents, self._edited)
+        self.history = self._readings.history
         self._lines = LineRules(config, book, feeds, board, self.incidents)
         self._was_away = book.now - book.store.get("ran_until", float, book.now) > LONG_ABSENCE
         self.distrust_before(book.now if self._was_away else book.store.get("floor", float, 0))
@@ -73,7 +74,7 @@ class Senses:
         self._lines.save()
 
     def checkpoint(self) -> None:
-        self._readings.history.flush(self._book.batch)
+        self.history.flush(self._book.batch)
         self.feeds.forget_old()
         self._book.batch.put("ran_until", self._book.now)
 

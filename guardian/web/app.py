@@ -8,10 +8,10 @@ from werkzeug.exceptions import HTTPException
 
 from guardian.act import ordering
 from guardian.config.tables import Config
-from guardian.core.pulse import Pulse
-from guardian.outputs import page, spending, views
+from guardian.outputs import outline, page, spending, views
 from guardian.outputs.text import money, one_line
 from guardian.web import access, charts, monitoring
+from guardian.web.sources import Sources
 from plumbing.terminal_text import plain
 from plumbing.words import label, plural, show, span
 from state.events import kind_of
@@ -23,7 +23,8 @@ PER_PAGE = 24  # sensor cards
 PATIENCE = 5  # seconds to wait for an ordered change, before the page shows it as under way
 
 
-def create_app(config: Config, pulse: Pulse, undoable: set[str], store: Store, token: str) -> Flask:
+def create_app(sources: Sources, store: Store, token: str) -> Flask:
+    config, pulse = sources.config, sources.pulse
     app = Flask(__name__)
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True, "finalize": _visible}
     app.jinja_env.filters.update(money=money, one_line=one_line, plural=plural, span=span)
@@ -34,7 +35,7 @@ def create_app(config: Config, pulse: Pulse, undoable: set[str], store: Store, t
         show=show,
         needs_person=NEEDS_PERSON,
         kind_of=kind_of,
-        undoable=undoable,
+        undoable={name for name, each in outline.read(pulse.book.store).actions.items() if each.can_undo},
     )
     access.AccessCheck(app, page.settings(config), token)
     pages = Pages(config, store)

@@ -12,9 +12,8 @@ from waitress import wasyncore
 from waitress.server import create_server
 
 from guardian.config.loading import wrong_config
-from guardian.config.tables import Config
-from guardian.core.pulse import Pulse
 from guardian.outputs import page
+from guardian.web.sources import Sources
 from state.store import Store
 
 MOST_BYTES = 32 * 1024  # of a request's headers, and of its body
@@ -22,10 +21,9 @@ IDLE_SECONDS = 30  # after which a silent connection is closed
 
 
 class Server:
-    def __init__(self, config: Config, pulse: Pulse, undoable: set[str]) -> None:
-        """`undoable` names the actions whose changes get an Undo button."""
-        web = page.settings(config)
-        self._config, self._pulse, self._undoable, self._token = config, pulse, undoable, page.token(config)
+    def __init__(self, sources: Sources) -> None:
+        config, pulse, web = sources.config, sources.pulse, page.settings(sources.config)
+        self._sources, self._token = sources, page.token(config)
         family = socket.AF_INET6 if ":" in web.address[0] else socket.AF_INET
         try:
             listener = socket.create_server(web.address, family=family)
@@ -57,7 +55,7 @@ class Server:
             if self._app is None:  # Flask weighs several MiB, so it waits for the first visitor
                 from guardian.web.app import create_app
 
-                self._app = create_app(self._config, self._pulse, self._undoable, self._store, self._token)
+                self._app = create_app(self._sources, self._store, self._token)
         return self._app(environ, start_response)
 
     def _serve(self) -> None:
