@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from machine.engine_api import Engine
+from plumbing.states import is_same_state
 
 COMPOSE = "com.docker.compose."
 
@@ -48,7 +49,6 @@ class Container(Struct, frozen=True, kw_only=True):
     restarts: int  # by its restart policy
     restart_policy: str  # "" if it has none
     auto_remove: bool
-    attached: bool  # it was made to run in a terminal's foreground; Podman does not say
     health: str  # "starting", "healthy", "unhealthy", or "" without a check
     health_log: tuple[HealthCheck, ...]  # oldest first
     image: str
@@ -79,6 +79,11 @@ class Container(Struct, frozen=True, kw_only=True):
         return self.labels.get(COMPOSE + "service", "")
 
     @property
+    def is_ignored(self) -> bool:
+        """Its owner has opted it out with a label."""
+        return is_same_state(self.labels.get("guardian.ignore", "false") or "true", True)
+
+    @property
     def unit(self) -> str:
         """The systemd unit that runs it, as Quadlet and `podman generate systemd` note it."""
         unit = self.labels.get("PODMAN_SYSTEMD_UNIT", "")
@@ -105,8 +110,6 @@ def from_inspection(engine: Engine, found: dict[str, Any]) -> Container:
         restarts=found.get("RestartCount", 0),
         restart_policy="" if policy == "no" else policy,
         auto_remove=host.get("AutoRemove", False),
-        attached=config.get("AttachStdout", False)
-        and COMPOSE + "project" not in (config.get("Labels") or ()),
         health="" if health.get("Status") == "none" else health.get("Status", ""),
         health_log=tuple(
             HealthCheck(date(each.get("End")), each.get("ExitCode", 0), each.get("Output", ""))

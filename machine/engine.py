@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from machine.container import Container, date, from_inspection
 from machine.engine_api import Engine, usual_engines
+from machine.units import unit
 
 MOST_CONTAINERS = 2000  # for each engine, the newest first
 MOST_LOG_BYTES = 2 * 1024 * 1024
@@ -32,7 +33,19 @@ class LogLine(NamedTuple):
 
 def engines() -> list[Engine]:
     """Those that this account may ask."""
-    return [each for each in usual_engines() if is_there(each) and os.access(each.path, os.W_OK)]
+    there = filter(is_there, usual_engines())
+    return [each for each in there if os.access(each.path, os.W_OK) and not is_asleep(each)]
+
+
+def is_asleep(engine: Engine) -> bool:
+    """Whether only systemd holds Docker's socket. A connection would start what its owner has stopped."""
+    if engine.name != "docker" or engine.path != "/run/docker.sock":
+        return False
+    try:
+        service, socket = unit("unit:docker.service"), unit("unit:docker.socket")
+    except OSError:
+        return False
+    return socket.active_state == "active" and service.active_state not in ("active", "reloading")
 
 
 def is_there(engine: Engine) -> bool:

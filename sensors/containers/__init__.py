@@ -1,0 +1,1 @@
+"""Follows the containers of Docker and Podman."""
