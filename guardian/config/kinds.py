@@ -82,6 +82,7 @@ SENSORS = Kinds(
     SensorSettings,
     {
         "command": "sensors.probes.command:CommandSensor",
+        "container": "sensors.containers.sensor:ContainerSensor",
         "host": "sensors.host.sensor:HostSensor",
         "http": "sensors.probes.http:HttpSensor",
         "journald": "sensors.logs.journald:JournaldSensor",
