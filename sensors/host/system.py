@@ -1,14 +1,19 @@
-"""CPU, memory, network, temperature and battery. All are of the whole machine, also in a container."""
+"""CPU, memory, pressure, network and battery. All are of the whole machine, also in a container."""
 
 import os
+import re
 import time
 from collections.abc import Callable
 from functools import lru_cache
+from pathlib import Path
 
 import psutil
 
+from machine.space import kernel_text
 from sensors.host import GIB, Sample
 
+PROC = Path("/proc")
+CONTAINER_MARKS = Path("/run/systemd/container"), Path("/run/.containerenv"), Path("/.dockerenv")
 SHORTEST_WINDOW = 0.1  # seconds; the kernel counts in hundredths
 VIRTUAL_INTERFACES = (
     "veth",
@@ -84,32 +89,56 @@ def load() -> list[Sample]:
     one, five, fifteen = os.getloadavg()
     cpus = _cpus()
     detail = f"{one:.2f}, {five:.2f} and {fifteen:.2f} over 1, 5 and 15 minutes, on {cpus} CPUs"
-    return [Sample("load", round(one, 2), detail), Sample("load_per_cpu", round(one / cpus, 2), detail)]
+    return [
+        Sample("load", round(one, 2), detail),
+        Sample("load_per_cpu", round(one / cpus, 2), detail, subject="host:cpu"),
+    ]
 
 
 def memory() -> list[Sample]:
     ram = psutil.virtual_memory()
-    return [
-        Sample("memory", ram.percent, f"{ram.available / GIB:.1f} of {ram.total / GIB:.1f} GiB available")
-    ]
+    available = min(ram.available + _zfs_cache(), ram.total)
+    detail = f"{available / GIB:.1f} of {ram.total / GIB:.1f} GiB available"
+    return [Sample("memory", round(100 * (1 - available / ram.total), 1), detail, subject="host:memory")]
+
+
+def _zfs_cache() -> int:
+    """What it would give back at need, though the kernel counts it as used."""
+    rows = map(str.split, kernel_text(PROC / "spl/kstat/zfs/arcstats").splitlines())
+    sizes = {row[0]: int(row[2]) for row in rows if row and row[0] in ("size", "c_min")}
+    return max(0, sizes.get("size", 0) - sizes.get("c_min", 0))
+
+
+def pressure() -> list[Sample]:
+    """The share of the last minute in which work stood still for want of something."""
+    samples = []
+    for kind, who, wanted in ("cpu", "some", "a CPU"), ("memory", "full", "memory"), ("io", "full", "a disk"):
+        text = kernel_text(PROC / "pressure" / kind)
+        if found := re.search(rf"^{who} .*avg60=([\d.]+)", text, re.MULTILINE):
+            share, subject = float(found[1]), f"host:{kind}"
+            title = f"Programs wait for {wanted} {share:.0f}% of the time"
+            samples.append(Sample("pressure", share, key=kind, subject=subject, title=title))
+        else:
+            samples.append(Sample("pressure", None, "this kernel does not measure it", kind))
+    return samples
+
+
+def is_in_container() -> bool:
+    return any(mark.exists() for mark in CONTAINER_MARKS) and not is_wsl()
+
+
+def is_wsl() -> bool:
+    return "microsoft" in os.uname().release.lower()
+
+
+def container() -> list[Sample]:
+    return [Sample("in_container", is_in_container())]
 
 
 def swap() -> list[Sample]:
     space = psutil.swap_memory()
     detail = f"{space.used / GIB:.1f} of {space.total / GIB:.1f} GiB used"
     return [Sample("swap", space.percent, detail)] if space.total else []
-
-
-def temperature() -> list[Sample]:
-    found = [
-        (probe.current, f"{chip} {probe.label}".strip())
-        for chip, probes in psutil.sensors_temperatures().items()
-        for probe in probes
-        if 0 < probe.current < 127  # an input with nothing attached reads 0, 127 or -128
-    ]
-    found.sort(reverse=True)
-    detail = ", ".join(f"{label} {degrees:.0f} C" for degrees, label in found[:4])
-    return [Sample("temperature", float(found[0][0]), detail)] if found else []
 
 
 def battery() -> list[Sample]:

@@ -1,13 +1,13 @@
+import os
 import shutil
 import subprocess
 import threading
 from pathlib import Path
-from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from sensors.host import GIB, disks
+from sensors.host import heat, trend
 from sensors.host.sensor import HostSensor
 from tests.sensors.rig import Rig
 from tests.waiting import until
@@ -25,8 +25,8 @@ def test_the_first_poll_has_every_name_and_later_ones_what_is_watched():
     assert rig.get(".cpu").value is not None
 
 
-def test_what_the_machine_lacks_is_unknown(monkeypatch):
-    monkeypatch.setattr(psutil, "sensors_temperatures", dict)
+def test_what_the_machine_lacks_is_unknown(monkeypatch, tmp_path):
+    monkeypatch.setattr(heat, "CLASSES", tmp_path)
     monkeypatch.setattr(psutil, "sensors_battery", lambda: None)
     rig = Rig(HostSensor, "host", mounts=(Path("/no/such/mount"),))
     rig.expect(None, ".temperature", detail="no temperature sensor")
@@ -35,7 +35,7 @@ def test_what_the_machine_lacks_is_unknown(monkeypatch):
 
 
 def test_a_hung_mount_stalls_nothing_and_is_asked_once(monkeypatch):
-    back, asked, usage = threading.Event(), [], psutil.disk_usage
+    back, asked, usage = threading.Event(), [], os.statvfs
 
     def hanging(mount):
         if mount == "/usr":
@@ -43,7 +43,7 @@ def test_a_hung_mount_stalls_nothing_and_is_asked_once(monkeypatch):
             back.wait(30)
         return usage("/")
 
-    monkeypatch.setattr(psutil, "disk_usage", hanging)
+    monkeypatch.setattr(os, "statvfs", hanging)
     rig = Rig(HostSensor, "host", wanted=["host.disk"], mounts=(Path("/usr"), Path("/")))
     assert rig.poll(after=5).get(".disk", "/").at == 1005
     rig.expect(None, ".disk", "/usr", detail="does not answer")
@@ -52,17 +52,24 @@ def test_a_hung_mount_stalls_nothing_and_is_asked_once(monkeypatch):
     until(lambda: rig.poll(after=5).get(".disk", "/usr").value is not None)
 
 
-@pytest.mark.parametrize(("free", "hours"), [(range(130, 119, -1), 2), ([200] * 8 + [100] * 3, disks.NEVER)])
-def test_steady_growth_gives_a_time_and_one_large_copy_does_not(monkeypatch, free, hours):
-    sizes = iter(free)
-    monkeypatch.setattr(
-        psutil, "disk_usage", lambda _: SimpleNamespace(total=GIB, percent=1.0, free=next(sizes))
-    )
+@pytest.mark.parametrize(
+    ("written", "hours"),
+    [
+        ([10] * 10, {18.5}),
+        ([0] * 7 + [1000] + [0] * 70, {trend.NEVER}),
+        ([0] * 60 + [300] * 20 + [0] * 70, {trend.NEVER}),  # it passes through the middle of the hour
+        ([1000] * 4 + [0] * 20, {trend.NEVER}),
+    ],
+)
+def test_steady_growth_gives_a_time_and_one_large_copy_does_not(monkeypatch, written, hours):
+    free, seen = [11_200], []
+    monkeypatch.setattr(os, "statvfs", lambda _: os.statvfs_result((1, 1, 20_000, *free * 2, *[0] * 5)))
     rig = Rig(HostSensor, "host", mounts=(Path("/"),))
     assert rig.get(".disk_full_in", "/").value is None
-    for _ in range(10):
-        rig.poll(after=60)
-    assert rig.get(".disk_full_in", "/").value == hours
+    for size in written:
+        free[0] -= size
+        seen.append(rig.poll(after=60).get(".disk_full_in", "/").value)
+    assert (seen[-1] if written[-1] else min(filter(None, seen))) in hours
 
 
 def test_a_named_process_is_followed_without_listing_all(tmp_path, monkeypatch):
