@@ -89,6 +89,7 @@ SENSORS = Kinds(
         "links": "sensors.links.sensor:LinksSensor",
         "log": "sensors.logs.files:LogSensor",
         "mqtt": "sensors.mqtt.devices:MqttSensor",
+        "storage": "sensors.storage.sensor:StorageSensor",
         "tcp": "sensors.probes.tcp:TcpSensor",
         "teslamate": "sensors.mqtt.teslamate:TeslaMateSensor",
     },
