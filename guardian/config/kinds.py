@@ -90,6 +90,7 @@ SENSORS = Kinds(
         "log": "sensors.logs.files:LogSensor",
         "mqtt": "sensors.mqtt.devices:MqttSensor",
         "storage": "sensors.storage.sensor:StorageSensor",
+        "systemd": "sensors.systemd.sensor:SystemdSensor",
         "tcp": "sensors.probes.tcp:TcpSensor",
         "teslamate": "sensors.mqtt.teslamate:TeslaMateSensor",
     },
@@ -104,6 +105,7 @@ ACTIONS = Kinds(
         "http": "actuators.http:HttpActuator",
         "mqtt": "actuators.mqtt:MqttActuator",
         "patch": "actuators.files.patch:PatchActuator",
+        "restart": "actuators.restart:RestartActuator",
         "throttle": "actuators.throttle:ThrottleActuator",
     },
 )
