@@ -70,6 +70,7 @@ def _build(path: Path | None, table: Table, reader: Reader) -> Config:
             if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
                 raise Wrong(f"{kind}.{name}", "a name has at most 64 letters, digits, _ and -")
     added = built_in_tables(file, file.discover) if file.discover else {}
+    _check_stand_ins(file)
     if added:
         more = reader.read(added, File, "")
         file = replace(file, **{kind: getattr(file, kind) | getattr(more, kind) for kind in added})
@@ -90,6 +91,25 @@ def _build(path: Path | None, table: Table, reader: Reader) -> Config:
     return config
 
 
+def all_built_in(file: File) -> dict[str, dict[str, Table]]:
+    """What `[discover]` stands for, also where the owner has a table of the same name."""
+    return built_in_tables(File(), file.discover) if file.discover else {}
+
+
+def _check_stand_ins(file: File) -> None:
+    """The built-in rules go on watching a sensor that the owner has redeclared."""
+    for name, original in all_built_in(file).get("sensor", {}).items():
+        if name in file.sensor and _type_of(file.sensor[name]) not in (None, original["type"]):
+            raise Wrong(
+                f"sensor.{name}",
+                f'[discover] has a sensor of this name, of type "{original["type"]}"; rename yours',
+            )
+
+
+def _type_of(table: Table) -> str | None:
+    return next((str(value).lower() for key, value in table.items() if key.lower() == "type"), None)
+
+
 def _zone(name: str) -> ZoneInfo | None:
     try:
         return ZoneInfo(name) if name else None
@@ -102,8 +122,7 @@ def _zone(name: str) -> ZoneInfo | None:
 
 def _part(reader: Reader, kinds: Kinds, name: str, table: Table) -> Part:
     where = f"{kinds.table}.{name}"
-    given = next((str(value).lower() for key, value in table.items() if key.lower() == "type"), None)
-    if given is None:
+    if (given := _type_of(table)) is None:
         raise Wrong(f"{where}.type", f"is missing{nearest('', kinds.names())}")
     kind = kinds.load(given, f"{where}.type")
     rest = {key: value for key, value in table.items() if key.lower() != "type"}
@@ -117,7 +136,7 @@ def _plain_secrets(file: File) -> list[str]:
         file.web and file.web.token,
         file.heartbeat and file.heartbeat.url,
     )
-    return [secret for secret in (*keys, *others, *file.notify.urls) if secret]
+    return [secret for secret in (*keys, *others, *file.notify.secrets) if secret]
 
 
 def must_exist(where: str, name: str, what: str, valid: Any) -> None:

@@ -91,7 +91,11 @@ class Reader:
         if kind is timedelta:
             return duration(value, where)
         if kind is Call:
-            return Call(action=value) if isinstance(value, str) else Call(self._read(value, dict[str, Any], where))
+            return (
+                Call(action=value)
+                if isinstance(value, str)
+                else Call(self._read(value, dict[str, Any], where))
+            )
         if kind is Path:
             return resolve(_convert(value, str, where), self.folder)
         if kind is str and isinstance(value, dict) and len(value) == 1:

@@ -9,6 +9,7 @@ from typing import Any
 from guardian.config.tables import Config
 from guardian.core.book import Book
 from guardian.core.jobs import Jobs
+from guardian.sense.deadlines import Deadlines
 from guardian.sense.sensors import Sensors
 from sensors.base import Report, Sensor
 from state.history import DAY
@@ -40,6 +41,9 @@ class Feeds(dict[str, Feed]):
         self._tick = config.file.tick.total_seconds()
         self.is_news = True  # for the live view
         self._soon: dict[str, float] = dict.fromkeys(self, 0)
+        self._turns: Deadlines[str] = Deadlines()  # of those that are polled
+        self.doubtful: set[str] = set()  # those that have a problem, or have not answered yet
+        self.rules_due_at = math.inf  # a `for` or a `clear_for` runs out
         self._cursors: dict[str, Any] = {}
         self._reports: list[tuple[Sensor, Report]] = []
         sensors.subscribe(self._wake)
@@ -86,17 +90,13 @@ class Feeds(dict[str, Feed]):
 
     def tick(self) -> None:
         """Gives quick polls a moment to finish, so that an idle tick is one pass."""
-        soon = self._book.now + self._tick / 2
-        due = [
-            feed
-            for feed in self.values()
-            if feed.sensor.interval is not None and feed.polled_at + feed.sensor.interval <= soon
-        ]
-        futures.wait([self._poll(feed) for feed in due if not feed.busy], QUICK_POLL)
+        due = [self[name] for name in self._turns.take_due(self._book.now + self._tick / 2)]
+        if polls := [self._poll(feed) for feed in due if not feed.busy]:
+            futures.wait(polls, QUICK_POLL)
 
     def poll_due(self) -> float:
-        """Gives the time of the next poll that no tick will start."""
-        later = math.inf
+        """Gives the time of the next poll or deadline that cannot wait for a tick."""
+        later = self.rules_due_at
         for name, at in list(self._soon.items()):
             if self[name].busy:
                 continue
@@ -109,6 +109,7 @@ class Feeds(dict[str, Feed]):
     def _poll(self, feed: Feed) -> futures.Future[None]:
         self._soon.pop(feed.name, None)
         feed.busy, feed.woken, feed.polled_at = True, False, self._book.now
+        self.doubtful.add(feed.name)
         take = partial(self._take, feed)
         return self._jobs.run(feed.lane, feed.sensor.poll, take, lambda why: Report(problem=why))
 
@@ -119,6 +120,10 @@ class Feeds(dict[str, Feed]):
         self.is_news |= bool(report.readings or report.gone or is_first or report.problem != feed.problem)
         self.is_news |= not report.counters.items() <= feed.counters.items()
         feed.busy, feed.reported_at, feed.problem = False, feed.polled_at, report.problem
+        if not feed.problem:
+            self.doubtful.discard(feed.name)
+        if feed.sensor.interval is not None:
+            self._turns.set(feed.name, feed.polled_at + feed.sensor.interval)
         feed.counters |= report.counters
         self.is_news |= report.unseen != feed.unseen
         feed.unseen = report.unseen

@@ -3,11 +3,14 @@
 import math
 from typing import NamedTuple
 
+from guardian.config.loading import all_built_in
 from guardian.config.tables import Condition, Config
 from guardian.core.book import Book
 from guardian.sense.feeds import HUNG_AFTER, Feed, Feeds
+from guardian.sense.needs import Need, Needs
 from guardian.sense.numbers import NotANumber, number_in
-from guardian.sense.rules import Board, test
+from guardian.sense.rules import Board, Place, test
+from guardian.sense.scope import Scope
 from plumbing.words import label
 from sensors.base import Reading, Subscriber
 from state.live import SensorState, Shown, Snapshot, Unknown
@@ -27,20 +30,13 @@ class Health:
         self, config: Config, book: Book, feeds: Feeds, board: Board, broker: Subscriber | None
     ) -> None:
         self._book, self._feeds, self._board, self._broker = book, feeds, board, broker
-        rules = config.file.rule.values()
-        conditions = [each for rule in rules for each in (*[rule] * (not rule.is_for_lines), *rule.when)]
-        # Each reading is looked at once, however many rules compare it.
-        self._needs = dict.fromkeys(
-            Condition(watch=each.watch, key=each.key, above=0)
-            if {"above", "below"} & {*each.tests}
-            else Condition(watch=each.watch, key=each.key, equals=each.equals)
-            for each in conditions
-        )
+        self._needs = Needs(config, Scope(config, feeds, board), board)
+        self._unchecked, self._unshown = board.follow(), board.follow()
+        self._shown: dict[Place, Shown] = {}
+        self._optional = all_built_in(config.file).get("sensor", {})  # a host may lack all that they read
         self._listening_since = book.now
-        self._watched = {each.watch for each in conditions}
         self._grace = min(2 * config.file.tick.total_seconds(), 60)
         self._trouble: dict[str, Trouble] = {}
-        self._visible: set[str] = set()
         self._looked_at = math.nan
         self._blind: dict[str, float] = {}  # since when
         self._has_seen: set[str] = set()
@@ -65,12 +61,19 @@ class Health:
             self._reported.remove(subject)
             if subject == BROKER:
                 book.record("broker_up", "the broker can be reached again")
-            elif subject in self._visible or subject in self._feeds:
+            elif subject in self._feeds or self._is_visible(subject):
                 book.record("sensor_up", f"{subject} can be read again", sensor=subject)
             else:
                 book.record("sensor_gone", f"{subject} is no longer watched", sensor=subject)
         if self._reported != before:
             book.batch.put("blind", self._reported)
+
+    def _is_visible(self, subject: str) -> bool:
+        name, _, key = subject.removesuffix("]").partition("[")
+        exact = self._board.get(name, key)
+        return any(
+            map(self._needs.of, [exact] if exact else self._board.matching(Condition(watch=name, key=key)))
+        )
 
     def _is_hidden(self, feed: Feed) -> bool:
         """Whether its readings are out of sight behind a wider failure."""
@@ -79,38 +82,48 @@ class Health:
 
     def _look(self) -> dict[str, Trouble]:
         """What cannot see just now."""
-        broker, self._looked_at, self._visible = self._broker, self._book.now, set()
+        broker, self._looked_at = self._broker, self._book.now
         trouble = self._trouble = (
             {BROKER: Trouble(broker.problem, self._grace)} if broker and broker.problem else {}
         )
         if trouble:
             self._listening_since = self._book.now
-        for feed in self._feeds.values():
+        for feed in map(self._feeds.__getitem__, sorted(self._feeds.doubtful)):
             if (problem := self._problem(feed)) and not (BROKER in trouble and feed.sensor.needs_broker):
                 trouble[feed.name] = Trouble(problem, self._grace, feed.name)
-        for need in self._needs:
-            feed = self._feeds.of(need.watch)
-            if not (self._is_hidden(feed) or feed.sensor.finds_faults):
-                self._look_at(need, feed)
+        for need in self._needs.unmet():
+            if not self._is_hidden(feed := self._feeds.of(need.watch)) and not feed.sensor.finds_faults:
+                missing = Trouble("there is no such reading", feed.sensor.first_within, feed.name)
+                trouble.setdefault(label(need.watch, need.key), missing)
+        self._board.age(self._book.now)
+        for place in list(self._unchecked):  # a reading stays among these until it is fine
+            if not (reading := self._board.get(*place)) or self._is_fine(reading):
+                del self._unchecked[place]
         return trouble
 
-    def _look_at(self, need: Condition, feed: Feed) -> None:
-        at_first = feed.sensor.first_within
-        if readings := self._board.matching(need):
-            self._visible.add(label(need.watch, need.key))
-        else:
-            missing = Trouble("there is no such reading", at_first, feed.name)
-            self._trouble.setdefault(label(need.watch, need.key), missing)
-        for reading in readings:
-            subject = label(reading.name, reading.key)
-            self._visible.add(subject)
-            if found := self._fault(need, reading, self._grace if subject in self._has_seen else at_first):
-                can_forget = bool(reading.key) and feed.sensor.interval is None
+    def _is_fine(self, reading: Reading) -> bool:
+        """If not, it notes the trouble."""
+        feed, subject = self._feeds.of(reading.name), label(reading.name, reading.key)
+        if feed.sensor.finds_faults and not reading.subject:
+            return True
+        if self._is_hidden(feed):
+            return False
+        has_seen = subject in self._has_seen
+        # A host without a thermometer has lost nothing.
+        is_lacking = not (has_seen or reading.key or feed.sensor.finds_faults or subject in self._reported)
+        needs = self._needs.of(reading)
+        for need in needs if isinstance(reading.value, str) else needs[:1]:  # they differ only over text
+            if found := self._fault(need, reading, self._grace if has_seen else feed.sensor.first_within):
+                if need.is_built_in and is_lacking:
+                    return True
+                can_forget = bool(reading.key) and feed.sensor.interval is None and not reading.subject
                 self._trouble.setdefault(subject, Trouble(found.why, found.patience, feed.name, can_forget))
-            else:
-                self._has_seen.add(subject)
+                return False
+        if reading.value is not None or reading.warming:
+            self._has_seen.add(subject)
+        return True
 
-    def _fault(self, need: Condition, reading: Reading, patience: float) -> Trouble | None:
+    def _fault(self, need: Need, reading: Reading, patience: float) -> Trouble | None:
         board = self._board
         if reading.value is None:
             return None if reading.warming else Trouble(reading.detail, patience)
@@ -118,14 +131,17 @@ class Health:
             # A device is missed only once it has had its time while Guardian listened.
             is_overdue = self._book.now >= max(self._listening_since, board.floor) + reading.fresh_for
             return Trouble("it has stopped reporting", 0 if is_overdue else math.inf)
-        if need.equals is not None and test(need, reading.value) is None:
-            return Trouble(f"it says {reading.shown}", self._grace)
-        if isinstance(reading.value, str) and need.above is not None:
+        if (
+            not isinstance(reading.value, str)
+            or test(need.condition, reading.value, reading.unit) is not None
+        ):
+            return None
+        if need.condition.above is not None:
             try:
                 number_in(reading.value, reading.unit)
             except NotANumber as why:
                 return Trouble("its value is not a number" if reading.private else str(why), self._grace)
-        return None
+        return Trouble(f"it says {reading.shown}", self._grace)
 
     def _problem(self, feed: Feed) -> str:
         if feed.busy and self._book.now - max(feed.polled_at, self._board.floor) > HUNG_AFTER:
@@ -140,18 +156,26 @@ class Health:
             for subject, each in trouble.items()
             if subject != BROKER and not (subject in sensors and sensors[subject].problem)
         ]
-        readings = [self._shown(each) for by_key in self._board.readings.values() for each in by_key.values()]
+        for place in self._unshown:
+            if reading := self._board.get(*place):
+                self._shown[place] = self._show(reading)
+            else:
+                self._shown.pop(place, None)
+        self._unshown.clear()
+        readings = list(self._shown.values())
         broker = self._broker.problem if self._broker else ""
         return Snapshot(at=self._book.now, sensors=sensors, readings=readings, unknown=unknown, broker=broker)
 
     def _state(self, feed: Feed) -> SensorState:
         problem = self._problem(feed) if feed.reported_at else "it has not been read yet"
-        needs_readings = not (feed.sensor.reads_lines or feed.sensor.finds_faults)
+        needs_readings = not (
+            feed.sensor.reads_lines or feed.sensor.finds_faults or feed.name in self._optional
+        )
         return SensorState(
             feed.lane, problem and self._book.store.mask(problem), needs_readings, feed.counters, feed.unseen
         )
 
-    def _shown(self, reading: Reading) -> Shown:
+    def _show(self, reading: Reading) -> Shown:
         is_vouched_for = reading.fresh_for == math.inf
         stale_at = reading.at + reading.fresh_for if reading.at >= self._board.floor else 0
         return Shown(
@@ -161,7 +185,7 @@ class Health:
             value=reading.shown,
             unit=reading.unit,
             detail="" if reading.private and reading.value is not None else reading.detail,
-            watched=reading.name in self._watched,
+            watched=bool(self._needs.of(reading)),
             subject=reading.subject,
             state=reading.state,
             at=None if is_vouched_for else reading.at,

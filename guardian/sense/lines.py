@@ -9,7 +9,7 @@ from guardian.config.tables import Config, Rule
 from guardian.core.book import Book
 from guardian.sense.feeds import Feeds
 from guardian.sense.incidents import LAST_WORDS, MOST_SAMPLES, USUAL_PATIENCE, Incidents
-from guardian.sense.rules import Board
+from guardian.sense.rules import Board, titled
 from sensors.base import Finding, Report
 from state.records import Case, CaseState, Evidence
 
@@ -85,7 +85,8 @@ class LineRules:
         book, samples = self._book, list(finding.samples)
         if (case := book.problems.get((finding.rule, finding.template))) is None:
             line = next(iter(samples), finding.template).strip().partition("\n")[0][:200]
-            title = f"{self._rules[finding.rule].watch}: {line}"
+            rule = self._rules[finding.rule]
+            title = book.store.mask(titled(rule, rule.watch, line)) or f"{rule.watch}: {line}"
             case = Case(rule=finding.rule, key=finding.template, rests_on=Evidence.LINES, title=title)
             case.evidence, case.pattern, case.backlog = samples[:MOST_SAMPLES], finding.pattern, is_old
             case = self._incidents.open(case)

@@ -1,15 +1,20 @@
 """Whether a rule holds. No I/O: readings and the time are passed in."""
 
 import math
+import re
+from collections.abc import Iterable
 from datetime import datetime, tzinfo
 from enum import Enum, auto
 from fnmatch import fnmatchcase
 
 from guardian.config.tables import Condition, Rule
+from guardian.sense.deadlines import Deadlines
 from guardian.sense.numbers import NotANumber, number_in
 from plumbing.states import is_same_state
 from plumbing.words import label, show
 from sensors.base import Reading, Value
+
+Place = tuple[str, str]  # a reading's name and key
 
 _NO_VALUE = ("unavailable", "unknown")  # as Home Assistant and others say it
 
@@ -23,38 +28,84 @@ class Verdict(Enum):
     GONE = auto()  # the sensor says that there is no such reading any more
 
 
+class Tally:
+    """What a condition says of each key, so that one changed reading does not mean testing them all."""
+
+    def __init__(self, keys: Iterable[str]) -> None:
+        self.unchecked = set(keys)
+        self.keys: dict[bool | None, set[str]] = {True: set(), None: set(), False: set()}
+
+
 class Board:
     """The latest readings."""
 
     def __init__(self, zone: tzinfo | None) -> None:
         self.readings: dict[str, dict[str, Reading]] = {}
-        self.intervals: dict[tuple[str, str], float] = {}  # between the last two reports
-        self.floor = -math.inf  # evidence from before a sleep or a clock jump does not count
-        self._zone = zone
-        self._any: dict[str, dict[Condition, tuple[float, bool | None]]] = {}  # by reading: when, and what
-        self.asked_of_any: set[Condition] = set()  # those for which some device had no reading of its own
+        self.intervals: dict[Place, float] = {}  # between the last two reports
+        self.tallies: dict[str, dict[Condition, Tally]] = {}  # by reading, for conditions asked of any key
+        self._zone, self._floor = zone, -math.inf
+        self._stale_at: Deadlines[Place] = Deadlines()
+        self._followers: list[dict[Place, None]] = []
+
+    @property
+    def floor(self) -> float:
+        """Evidence from before a sleep or a clock jump does not count."""
+        return self._floor
+
+    @floor.setter
+    def floor(self, floor: float) -> None:
+        self._floor = floor
+        self.touch_all()
+
+    def follow(self) -> dict[Place, None]:
+        """Gains each reading that comes, changes, goes stale or goes, in order. Its taker empties it."""
+        self._followers.append({})
+        return self._followers[-1]
+
+    def touch(self, name: str, key: str) -> None:
+        for changed in self._followers:
+            changed[name, key] = None
+        for tally in self.tallies.get(name, {}).values():
+            tally.unchecked.add(key)
+
+    def touch_all(self) -> None:
+        for name, by_key in self.readings.items():
+            for key in by_key:
+                self.touch(name, key)
+
+    def age(self, now: float) -> None:
+        for place in self._stale_at.take_due(now):
+            self.touch(*place)
 
     def put(self, reading: Reading) -> None:
-        by_key = self.readings.setdefault(reading.name, {})
+        by_key, place = self.readings.setdefault(reading.name, {}), (reading.name, reading.key)
         if (last := by_key.get(reading.key)) and last.value is not None and self.floor < last.at < reading.at:
-            self.intervals[reading.name, reading.key] = min(reading.at - last.at, reading.fresh_for)
+            self.intervals[place] = min(reading.at - last.at, reading.fresh_for)
         by_key[reading.key] = reading
-        self._any.pop(reading.name, None)
+        self._stale_at.set(place, reading.at + reading.fresh_for)
+        self.touch(*place)
 
     def remove(self, name: str, key: str) -> None:
         self.readings.get(name, {}).pop(key, None)
         self.intervals.pop((name, key), None)
-        self._any.pop(name, None)
+        self._stale_at.set((name, key), math.inf)
+        self.touch(name, key)
 
     def get(self, name: str, key: str) -> Reading | None:
         return self.readings.get(name, {}).get(key)
 
+    def reading_for(self, condition: Condition, key: str) -> Reading | None:
+        reading = self.get(condition.watch, key)
+        return reading if reading and is_for(condition, reading) else None
+
     def matching(self, condition: Condition) -> list[Reading]:
         found = self.readings.get(condition.watch, {}).values()
-        return [each for each in found if is_about(condition, each.key)]
+        return [each for each in found if is_for(condition, each)]
 
     def value(self, reading: Reading, now: float) -> Value | None:
-        if reading.fresh_for == math.inf or self.floor <= reading.at > now - reading.fresh_for:
+        if reading.fresh_for == math.inf or (
+            self.floor <= reading.at and now < reading.at + reading.fresh_for
+        ):
             return reading.value
         return None
 
@@ -71,11 +122,13 @@ class Board:
         return Verdict.HOLDS if holds else Verdict.BETWEEN
 
     def applies(self, rule: Rule, key: str, now: float, wall: float) -> bool | None:
-        if rule.during:
-            local, (start, end) = datetime.fromtimestamp(wall, self._zone), rule.minutes
-            if (local.hour * 60 + local.minute - start) % 1440 >= ((end - start) % 1440 or 1440):
-                return False
-        return self.allows(rule, key, now)
+        return self.is_in_hours(rule, wall) and self.allows(rule, key, now)
+
+    def is_in_hours(self, rule: Rule, wall: float) -> bool:
+        if not rule.during:
+            return True
+        local, (start, end) = datetime.fromtimestamp(wall, self._zone), rule.minutes
+        return (local.hour * 60 + local.minute - start) % 1440 < ((end - start) % 1440 or 1440)
 
     def allows(self, rule: Rule, key: str, now: float) -> bool | None:
         """Whether all of `when` holds."""
@@ -84,14 +137,22 @@ class Board:
 
     def _holds(self, condition: Condition, key: str, now: float) -> bool | None:
         """On the same device if there is such a reading, or else on any."""
-        if is_about(condition, key) and (own := self.get(condition.watch, key)):
+        if own := self.reading_for(condition, key):
             return test(condition, self.value(own, now), own.unit)
-        self.asked_of_any.add(condition)
-        known = self._any.setdefault(condition.watch, {})
-        if condition not in known or known[condition][0] != now:
-            answers = {test(condition, self.value(each, now), each.unit) for each in self.matching(condition)}
-            known[condition] = now, True if True in answers else False if answers == {False} else None
-        return known[condition][1]
+        return self.holds_of_any(condition, now)
+
+    def holds_of_any(self, condition: Condition, now: float) -> bool | None:
+        self.age(now)
+        tallies = self.tallies.setdefault(condition.watch, {})
+        if (tally := tallies.get(condition)) is None:
+            tally = tallies[condition] = Tally(self.readings.get(condition.watch, ()))
+        while tally.unchecked:
+            key = tally.unchecked.pop()
+            for keys in tally.keys.values():
+                keys.discard(key)
+            if reading := self.reading_for(condition, key):
+                tally.keys[test(condition, self.value(reading, now), reading.unit)].add(key)
+        return next((answer for answer, keys in tally.keys.items() if keys), None)
 
     def worst_since(self, rule: Rule, since: float, now: float, wall: float) -> Verdict:
         """Of all that a rule watches, on readings taken after `since`."""
@@ -124,6 +185,10 @@ def is_about(condition: Condition, key: str) -> bool:
     return not condition.key or fnmatchcase(key, condition.key)
 
 
+def is_for(condition: Condition, reading: Reading) -> bool:
+    return is_about(condition, reading.key) if condition.key else not reading.needs_key
+
+
 def number(value: Value | None, unit: str = "") -> float | None:
     try:
         return number_in(value, unit) if isinstance(value, str) else value
@@ -154,7 +219,7 @@ def _is_clear(rule: Rule, value: float | None) -> bool:
 
 
 def describe(rule: Rule, reading: Reading) -> str:
-    """An incident's title."""
+    """What is wrong, as the sensor or the figures say it."""
     if reading.title:
         return reading.title
     if not rule.tests:
@@ -165,3 +230,8 @@ def describe(rule: Rule, reading: Reading) -> str:
     if rule.above is not None:
         return f"{said}, above {show(rule.above)}"
     return said if rule.below is None else f"{said}, below {show(rule.below)}"
+
+
+def titled(rule: Rule, key: str, value: str) -> str:
+    """The rule's own title, with its blanks filled. Empty if it has none."""
+    return re.sub(r"\{(key|value)\}", lambda blank: key if blank[1] == "key" else value, rule.title)

@@ -11,7 +11,7 @@ from guardian.config.loading import must_exist
 from guardian.config.reader import Wrong
 from guardian.config.tables import Condition, Config, Rule
 from guardian.io.redact import Redactor, names_secret
-from guardian.sense.rules import test
+from guardian.sense.sieve import Bands
 from plumbing.tools import Offload
 from sensors.base import Context, Sensor, Subscriber, Value, Watch
 from state.store import Store
@@ -25,6 +25,12 @@ class Sensors(dict[str, Sensor]):
         self._listeners: list[Callable[[str], None]] = []
         rules = config.file.rule
         conditions = [each for rule in rules.values() for each in (rule, *rule.when)]
+        wanted, meets = frozenset(each.watch for each in conditions), _tester(conditions)
+        own_paths = config.state_dir, *_own_logs()
+        watches: dict[str, list[Watch]] = {}
+        for name, rule in rules.items():
+            if rule.match or rule.fields:
+                watches.setdefault(rule.watch, []).append(_watch(name, rule))
         for name, part in config.sensors.items():
             context = Context(
                 name=name,
@@ -33,16 +39,14 @@ class Sensors(dict[str, Sensor]):
                 tick=config.file.tick.total_seconds(),
                 folder=config.folder,
                 cursor=store.get(f"cursor:{name}:{part.type}", Any, None),
-                watches=tuple(
-                    _watch(*each) for each in rules.items() if each[1].watch == name and each[1].is_for_lines
-                ),
-                wanted=frozenset(each.watch for each in conditions),
+                watches=tuple(watches.get(name, ())),
+                wanted=wanted,
                 broker=broker,
                 children=children,
-                own_paths=(config.state_dir, *_own_logs()),
+                own_paths=own_paths,
                 mask=redactor.text,
                 is_secret=names_secret,
-                meets=_tester(conditions),
+                meets=meets,
             )
             self[name] = part.build(f"sensor.{name}", context)
         self.name_of = {watch: name for name, sensor in self.items() for watch in sensor.names()}
@@ -73,8 +77,8 @@ class Sensors(dict[str, Sensor]):
             raise Wrong(f"{where}.{for_lines[0]}", f"{rule.watch} is not a log; use above, below or equals")
         if not (sensor.reads_lines or sensor.finds_faults or rule.tests):
             raise Wrong(where, "needs above, below, equals or not_equals")
-        readings = [watch for watch, name in self.name_of.items() if not self[name].reads_lines]
         for n, condition in enumerate(rule.when):
+            readings = [watch for watch, name in self.name_of.items() if not self[name].reads_lines]
             must_exist(f"{where}.when[{n}].watch", condition.watch, "reading", readings)
             if not condition.tests:
                 raise Wrong(f"{where}.when[{n}]", "needs above, below, equals or not_equals")
@@ -88,14 +92,14 @@ def _watch(name: str, rule: Rule) -> Watch:
 
 def _tester(conditions: list[Condition]) -> Callable[[str, Value | None, str], tuple[bool | None, ...]]:
     @cache
-    def tests_of(name: str) -> set[Condition]:
+    def tests_of(name: str) -> Bands:
         """Each once, whatever its key. A `clear` level is one too."""
         own = [each for each in conditions if each.watch == name]
         levels = [each.clear for each in own if isinstance(each, Rule) and each.clear is not None]
         tests = {Condition(watch=name, **{key: getattr(each, key) for key in each.tests}) for each in own}
-        return tests | {Condition(watch=name, above=level) for level in levels}
+        return Bands(tests | {Condition(watch=name, above=level) for level in levels})
 
-    return lambda name, value, unit: tuple(test(each, value, unit) for each in tests_of(name))
+    return lambda name, value, unit: tests_of(name).met(value, unit)
 
 
 def _own_logs() -> list[Path]:

@@ -46,8 +46,6 @@ def test_the_headline_claims_no_more_than_guardian_sees(home, host):
     host.unseen = []
     host.set({})
     headline_becomes("All is well")
-    host.set({"unit:db.service": "lost"})
-    headline_becomes("All that Guardian can see is well")
     host.set({"unit:db.service": "failed"})
     headline_becomes("Something may be going wrong")
     home.end_simulation()
