@@ -8,11 +8,12 @@ import msgspec
 from msgspec import Struct
 
 from actuators.base import Arguments, Context, Refused
-from actuators.files import disk, syntax
+from actuators.files import disk
 from actuators.files.showing import shown_diff
 from actuators.files.splices import Splice, digest, spliced
 from actuators.files.text import Text, decode
 from actuators.files.tree import Tree
+from plumbing import syntax
 from plumbing.edits import Edit
 from state.records import Preview
 
@@ -133,7 +134,7 @@ class Planner:
             return
         arguments = {"suffix": suffix, "before": before, "after": after}
         try:
-            fault = self.children.call("actuators.files.syntax:new_fault", arguments, self.timeout)
+            fault = self.children.call("plumbing.syntax:new_fault", arguments, self.timeout)
         except (TimeoutError, ChildProcessError) as error:
             raise Refused(f"the syntax of {name} could not be checked: {error}") from error
         if fault:

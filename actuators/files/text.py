@@ -25,14 +25,14 @@ class Text:
             raise Refused("find matches nothing; it must be the file's exact text")
         same = _trimmed(0, find, replace)
         matches = re.finditer(re.escape(find), self.plain)
-        return self._in_bytes(same._replace(at=match.start() + same.at) for match in matches)
+        return self.in_bytes(same._replace(at=match.start() + same.at) for match in matches)
 
     def sed(self, script: str) -> Iterator[Splice]:
         before = self.plain.encode()
         after = run_filter(["sed", "--sandbox", "-e", script], before)
-        return self._in_bytes(differences(before, after))
+        return self.in_bytes(differences(before, after))
 
-    def _in_bytes(self, edits: Iterable[Splice]) -> Iterator[Splice]:
+    def in_bytes(self, edits: Iterable[Splice]) -> Iterator[Splice]:
         crlfs = [match.start() - count for count, match in enumerate(re.finditer("\r\n", self.raw))]
         newline = "\r\n" if 2 * len(crlfs) > self.raw.count("\n") else "\n"
         offset, done = self.size - len(self._spell(self.raw)), 0

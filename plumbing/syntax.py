@@ -1,4 +1,4 @@
-"""Tells whether a change breaks a file's syntax. Runs in the child process."""
+"""Tells whether a change breaks a file's syntax."""
 
 import ast
 import io
@@ -25,11 +25,11 @@ PARSERS: dict[str, Callable[[str], object]] = {
 
 
 def new_fault(suffix: str, before: str, after: str) -> str:
-    fault = _fault(suffix, after)
-    return fault if fault and not _fault(suffix, before) else ""
+    fault = fault_in(suffix, after)
+    return fault if fault and not fault_in(suffix, before) else ""
 
 
-def _fault(suffix: str, text: str) -> str:
+def fault_in(suffix: str, text: str) -> str:
     try:
         PARSERS[suffix](text)
     except Exception as error:

@@ -1,0 +1,141 @@
+"""Keeps the known good of each service, and its history, where only Guardian's account can read them."""
+
+import hashlib
+import shutil
+import time
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+import msgspec
+from msgspec import Struct
+
+from machine.known.files import Pattern
+from state.history import DAY
+
+FOLDER = "known-good"
+MOST_NOTES = 50  # of one service
+MOST_BYTES = 64 << 20  # of all services
+FORGET_AFTER = 30 * DAY  # a service that is gone
+
+
+class Entry(Struct, frozen=True, omit_defaults=True):
+    """A file, link or folder."""
+
+    role: str
+    form: str  # "file", "link" or "folder"
+    uid: int
+    gid: int
+    mode: int
+    content: str = ""  # the digest of its copy, a link's target, or a secret's size and date
+    inode: int = 0
+    is_mount: bool = False
+    is_foreign: bool = False
+
+
+class Snapshot(Struct, frozen=True):
+    at: float
+    entries: dict[str, Entry]  # by path
+    patterns: list[Pattern]
+    programs: list[str]
+    versions: dict[str, str]  # by package, program or image
+    stale_start: float = 0  # the date of a start that was made with an old text of the unit
+
+
+class Noted(Struct, frozen=True):
+    at: float
+    path: str
+    kind: str  # as a difference's, or "mended" or "undone"
+    text: str
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+class KnownGood:
+    def __init__(self, state_dir: Path) -> None:
+        self.root = state_dir / FOLDER
+
+    def folder(self, subject: str) -> Path:
+        name = quote(subject, safe=":@")
+        return self.root / "services" / (name if len(name) < 200 else digest(name.encode()))
+
+    def since(self, subject: str) -> float | None:
+        snapshot = self.snapshot(subject)
+        return snapshot.at if snapshot else None
+
+    def snapshot(self, subject: str) -> Snapshot | None:
+        """A damaged one is none, and is learned anew."""
+        with suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode((self.folder(subject) / "good.json").read_bytes(), type=Snapshot)
+        return None
+
+    def copy(self, subject: str, entry: Entry) -> bytes | None:
+        if entry.form == "file" and entry.content:
+            with suppress(OSError):
+                data = (self.folder(subject) / f"{entry.content}.copy").read_bytes()
+                return data if digest(data) == entry.content else None
+        return None
+
+    def keep(self, subject: str, snapshot: Snapshot, copies: Mapping[str, bytes]) -> None:
+        """`copies` are by path; those that it has already may be left out."""
+        folder = self.folder(subject)
+        for path, data in copies.items():
+            entry = snapshot.entries.get(path)
+            if entry and entry.content == digest(data) and self.copy(subject, entry) is None:
+                self.write(folder / f"{entry.content}.copy", data)
+        if snapshot != self.snapshot(subject):
+            self.write(folder / "good.json", msgspec.json.encode(snapshot))
+        needed = {entry.content for entry in snapshot.entries.values()}
+        for spare in folder.glob("*.copy"):
+            if spare.stem not in needed:
+                spare.unlink()
+
+    def put_back(self, subject: str) -> dict[str, tuple[float, Entry | None]]:
+        """By path: when `restore` replaced something in the last day, and what."""
+        with suppress(OSError, msgspec.DecodeError):
+            data = (self.folder(subject) / "put-back.json").read_bytes()
+            marks = msgspec.json.decode(data, type=dict[str, tuple[float, Entry | None]])
+            return {path: mark for path, mark in marks.items() if mark[0] > time.time() - DAY}
+        return {}
+
+    def mark_put_back(self, subject: str, replaced: Mapping[str, Entry | None]) -> None:
+        marks = self.put_back(subject) | {path: (time.time(), entry) for path, entry in replaced.items()}
+        self.write(self.folder(subject) / "put-back.json", msgspec.json.encode(marks))
+
+    def history(self, subject: str) -> list[Noted]:
+        """Newest first. It holds names and no text of any file."""
+        with suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode((self.folder(subject) / "history.json").read_bytes(), type=list[Noted])
+        return []
+
+    def note(self, subject: str, notes: Iterable[Noted]) -> None:
+        old = self.history(subject)
+        if new := [each for each in notes if each not in old]:
+            latest = sorted([*new, *old], key=lambda each: -each.at)[:MOST_NOTES]
+            self.write(self.folder(subject) / "history.json", msgspec.json.encode(latest))
+
+    def write(self, path: Path, data: bytes) -> None:
+        self.root.mkdir(mode=0o700, exist_ok=True)
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        draft = path.with_suffix(".draft")
+        draft.touch(0o600)
+        draft.write_bytes(data)
+        draft.replace(path)
+
+    def tidy(self, present: Collection[str]) -> int:
+        """Forgets services that are long gone, and sooner if room is short. Gives the bytes that are left."""
+        kept, sizes, gone = {self.folder(each) for each in present}, {}, []
+        for folder in self.root.glob("services/*"):
+            sizes[folder] = sum(max(each.stat().st_size, 4096) for each in folder.iterdir())
+            if folder in kept:
+                folder.touch()
+            else:
+                gone.append((folder.stat().st_mtime, folder))
+        for seen_at, folder in sorted(gone):
+            if seen_at < time.time() - FORGET_AFTER or sum(sizes.values()) > MOST_BYTES * 3 // 4:
+                shutil.rmtree(folder)
+                del sizes[folder]
+        return MOST_BYTES - sum(sizes.values())
