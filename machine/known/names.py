@@ -32,7 +32,8 @@ _INTERPRETER = re.compile(
     r"(python|pypy|perl|ruby|php|lua|node|nodejs|java|deno|bun)[\d.]*|(ba|da|z|k)?sh|env|busybox|flock|nice|true"
 )
 _MANAGED = re.compile(
-    rb"(?im)^\W*(#|;|//|<!--|/\*).*(ansible[ _]managed|do not (edit|modify) (this file(?! manually!)|by hand|manually)"
+    rb"(?im)^\W*(#|;|//|<!--|/\*).*(ansible[ _]managed|"
+    rb"do not (edit|modify) (this file(?! manually!)|by hand|manually)"
     rb"|(managed|generated|maintained|controlled) (by|with|via) "
     rb"(ansible|puppet|chef|salt|cfengine|terraform|nix))"
 )
