@@ -101,11 +101,13 @@ ACTIONS = Kinds(
     ActionSettings,
     {
         "command": "actuators.command:CommandActuator",
+        "edit": "actuators.edit:EditActuator",
         "git": "actuators.files.git:GitActuator",
         "http": "actuators.http:HttpActuator",
         "mqtt": "actuators.mqtt:MqttActuator",
         "patch": "actuators.files.patch:PatchActuator",
         "restart": "actuators.restart:RestartActuator",
+        "restore": "actuators.restore:RestoreActuator",
         "throttle": "actuators.throttle:ThrottleActuator",
     },
 )
