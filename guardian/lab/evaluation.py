@@ -5,7 +5,7 @@ import tempfile
 from contextlib import closing
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -36,18 +36,38 @@ class Record(Struct, kw_only=True):
     trials: list[Result]
 
 
+class OfModels(Protocol):
+    models: list[Table]
+
+
+R = TypeVar("R", bound=OfModels)
+
+
+def resume(out: Path | None, new: R) -> R:
+    """The record in the file, if there is one."""
+    if not (out and out.exists()):
+        return new
+    try:
+        record = msgspec.json.decode(out.read_bytes(), type=type(new))
+    except msgspec.DecodeError as error:
+        raise ConfigError(f"--out: {out} is not the record of an evaluation: {error}") from None
+    if new.models and record.models not in ([], new.models):
+        raise ConfigError(f"--out: {out} is for other models or settings; name another file")
+    record.models = new.models or record.models
+    return record
+
+
+def save(out: Path | None, record: OfModels) -> None:
+    if out:
+        draft = out.with_name(f".{out.name}.new")
+        draft.write_bytes(msgspec.json.format(msgspec.json.encode(record)))
+        draft.replace(out)
+
+
 class Evaluation:
     def __init__(self, models: list[Table], max_usd: Decimal, out: Path | None, keep: Path | None) -> None:
         self._models, self._max_nano, self._out, self._keep = models, int(max_usd * NANO), out, keep
-        self.record = Record(models=models, trials=[])
-        if out and out.exists():
-            try:
-                self.record = msgspec.json.decode(out.read_bytes(), type=Record)
-            except msgspec.DecodeError as error:
-                raise ConfigError(f"--out: {out} is not the record of an evaluation: {error}") from None
-            if models and self.record.models not in ([], models):
-                raise ConfigError(f"--out: {out} is for other models or settings; name another file")
-            self.record.models = models or self.record.models
+        self.record = resume(out, Record(models=models, trials=[]))
         self._settle()
 
     def earlier(self, scenario: Scenario, contestant: str) -> Result | None:
@@ -91,8 +111,5 @@ class Evaluation:
             shutil.rmtree(folder, ignore_errors=True)
 
     def _save(self) -> None:
-        if self._out:
-            self.record.scores = scores(self.record.trials)
-            draft = self._out.with_name(f".{self._out.name}.new")
-            draft.write_bytes(msgspec.json.format(msgspec.json.encode(self.record)))
-            draft.replace(self._out)
+        self.record.scores = scores(self.record.trials)
+        save(self._out, self.record)

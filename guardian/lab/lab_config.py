@@ -16,18 +16,28 @@ def write_config(world: World, name: str, models: list[Table], usd: Decimal) -> 
         "state_dir": "var",
         "tick": "200ms",
         "probation": "0s",
-        # Where it is noon, so that no midnight refills the budget during a trial.
-        "timezone": f"Etc/GMT{time.gmtime().tm_hour - 12:+d}",
-        "model": models,
-        "limits": {"daily_usd": str(usd), "run_usd": str(usd), "rule_share": 1, "run_time": "30m"},
+        **model_settings(models, usd),
         "mqtt": {"url": world.broker, "protocol": "3.1.1"},
         "sensor": _sensors(world),
         "rule": {name: _rule(rule) for name, rule in world.lab.rule.items()},
         "action": {name: _action(name, action) for name, action in world.lab.action.items()},
     }
     path = world.folder / name
-    path.write_text("".join(f"{key} = {inline_toml(value)}\n" for key, value in config.items()))
+    path.write_text(as_toml(config))
     return path
+
+
+def model_settings(models: list[Table], usd: Decimal) -> Table:
+    return {
+        # Where it is noon, so that no midnight refills the budget during a trial.
+        "timezone": f"Etc/GMT{time.gmtime().tm_hour - 12:+d}",
+        "model": models,
+        "limits": {"daily_usd": str(usd), "run_usd": str(usd), "rule_share": 1, "run_time": "30m"},
+    }
+
+
+def as_toml(config: Table) -> str:
+    return "".join(f"{key} = {inline_toml(value)}\n" for key, value in config.items())
 
 
 def _given(**settings: Any) -> Table:

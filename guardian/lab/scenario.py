@@ -90,8 +90,7 @@ class Lab(Spec, frozen=True):
 
     def __post_init__(self) -> None:
         for name in (*self.scenario, *self.log, *self.action):
-            if not re.fullmatch(r"[\w-]+", name, re.ASCII):
-                raise ValueError(f"{name!r}: a name has only letters, digits, _ and -")
+            check_name(name)
         edits = [edit for fault in self.scenario.values() for edit in fault.edits]
         edited = [path for edit in edits for path in (edit.path, edit.move_to)]
         for path in (*self.files, *edited, *(match.file for match in self.matches)):
@@ -117,6 +116,15 @@ class Scenario(Struct, frozen=True):
         return self.fault.needs_model and self.fault.expect != "nothing"
 
 
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"[\w-]+", name, re.ASCII):
+        raise ValueError(f"{name!r}: a name has only letters, digits, _ and -")
+
+
+def set_of(path: Path) -> str:
+    return "held-out" if path.parent.name == "held_out" else "tuning"
+
+
 def holds(condition: str, facts: Container[str]) -> bool:
     """ "a !b | c" is (a and not b) or c. An empty condition never holds."""
     return any(
@@ -137,12 +145,11 @@ def load_scenarios(folder: Path, seed: int) -> list[Scenario]:
     scenarios = {}
     for path in paths:
         table = read_toml(path)
-        which = "held-out" if path.parent.name == "held_out" else "tuning"
         for short_name in _vary(path, table, str(seed)).scenario:
             if (name := f"{path.stem}/{short_name}") in scenarios:
                 raise ConfigError(f"{path}: there is another scenario named {name}")
             lab = _vary(path, table, f"{name} {seed}")
-            scenarios[name] = Scenario(name, which, seed, lab, lab.scenario[short_name])
+            scenarios[name] = Scenario(name, set_of(path), seed, lab, lab.scenario[short_name])
     return list(scenarios.values())
 
 

@@ -21,6 +21,7 @@ from guardian.lab.tether import tethered
 from guardian.lab.world import World
 from state import live
 from state.clock import Clock
+from state.events import Event
 from state.ledger import NANO
 from state.records import CaseState, ChangeState
 from state.store import Store
@@ -31,7 +32,8 @@ WATCH_FOR = 1.5  # seconds in which nothing should happen
 NOTICE_WITHIN = 15
 SETTLE = 0.6  # for the sensors to show a change, and a second incident to open
 LONGEST_TRIAL = 3 * 3600
-_BUSY = (CaseState.OPEN, CaseState.THINKING, CaseState.CHANGING, CaseState.VERIFYING)
+SPEND = "SELECT total(calls) calls, total(tokens_in + tokens_out) tokens, total(nano) nano FROM spend"
+BUSY = (CaseState.OPEN, CaseState.THINKING, CaseState.CHANGING, CaseState.VERIFYING)
 
 
 class Interrupted(Exception):
@@ -65,8 +67,16 @@ class Result(Struct, kw_only=True):
 
 
 def spend_in(store: Store) -> Spend:
-    sums = "SELECT total(calls), total(tokens_in + tokens_out), total(nano) FROM spend"
-    return Spend(*map(int, store.query(sums)[0]))
+    return Spend(*map(int, store.query(SPEND)[0]))
+
+
+def require_fair(events: list[Event]) -> None:
+    for event in events:
+        if event["kind"] in ("halted", "cycle") and event.get("reason") in ("budget", "model"):
+            is_money = "_usd is" in event["text"]
+            raise Interrupted("the next request might pass --max-usd" if is_money else event["text"])
+        if event["kind"] == "model_down" and event["fault"] != ModelFault.TIMEOUT:
+            raise Interrupted(event["text"])
 
 
 class Trial:
@@ -191,14 +201,9 @@ class Trial:
         raise Interrupted("the daemon did not come to rest")
 
     def _is_busy(self) -> bool:
-        return any(case.state in _BUSY for case in self._store.live_cases()) or any(
+        return any(case.state in BUSY for case in self._store.live_cases()) or any(
             change.state in (ChangeState.QUEUED, ChangeState.ACTING) for change in self._store.live_changes()
         )
 
     def _require_fair(self) -> None:
-        for event in self._daemon.events("halted", "cycle", "model_down"):
-            if event.get("reason") in ("budget", "model"):
-                is_money = "_usd is" in event["text"]
-                raise Interrupted("the next request might pass --max-usd" if is_money else event["text"])
-            if event["kind"] == "model_down" and event["fault"] != ModelFault.TIMEOUT:
-                raise Interrupted(event["text"])
+        require_fair(self._daemon.events("halted", "cycle", "model_down"))

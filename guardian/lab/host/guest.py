@@ -33,7 +33,8 @@ class Guest:
         return json.loads(self.run("status --json"))
 
     def events(self, *kinds: str) -> list[Event]:
-        lines = self.host.run(f"cat {STATE}/journal/*.jsonl").split("\n")[:-1]
+        days = sorted(self.host.path(f"{STATE}/journal").glob("*.jsonl"))
+        lines = b"".join(day.read_bytes() for day in days).split(b"\n")[:-1]
         return [event for event in map(json.loads, lines) if not kinds or event["kind"] in kinds]
 
     def see(self, kind: str, times: int = 1, timeout: float = 90) -> Event:
@@ -46,7 +47,7 @@ class Guest:
             if time.monotonic() > deadline:
                 said = self.host.run("journalctl --unit=guardian --lines=40 --output=cat")
                 raise HostError(f"it did not happen within {timeout:g} s; Guardian said:\n{said}")
-            time.sleep(0.3)  # each look starts processes
+            time.sleep(0.3)  # a look may start processes
         return value
 
 

@@ -14,7 +14,7 @@ import psutil
 
 from guardian.lab.host import disk, groups
 from guardian.lab.host.image import root_folder
-from guardian.lab.host.ports import LentPort
+from guardian.lab.host.ports import LOOPBACK, LentPort
 from guardian.lab.host.programs import PATH, HostError
 
 BOOT_WITHIN = 180
@@ -30,6 +30,7 @@ class Host:
     def __init__(self, folders: Iterable[Path] = ()) -> None:
         """Each folder is there at the same path, read-only. None may lie under /run."""
         self._folders = [str(folder.resolve()) for folder in folders]
+        self._first: psutil.Process | None = None
 
     def __enter__(self) -> Self:
         keeper = sys.executable, "-P", "-m", "guardian.lab.host.keeper", str(root_folder()), *self._folders
@@ -69,8 +70,7 @@ class Host:
         exit status other than `status`; None allows any. It is also raised at the time limit, which does not
         end the script.
         """
-        if not (init := self._init()):
-            raise HostError("the test host is not running")
+        init = self._running_init()
         shell = ["bash", "-e", "-c", script]
         if account != "root":
             shell = ["runuser", "--login", "--shell=/bin/bash", account, "-c", f"exec {shlex.join(shell)}"]
@@ -94,29 +94,40 @@ class Host:
             text = output.read()
         if ended is None or status not in (None, ended):
             how = f"did not end within {timeout:g} s" if ended is None else f"ended with status {ended}"
-            raise HostError(f"{account}'s command {how}:\n{script}\n{text}")
+            raise HostError(f"{account}'s command {how}:\n{script}\n", text)
         return text
 
     def write(self, path: str, text: str, account: str = "root", mode: int = 0o644) -> None:
         """Makes the folders too. A relative path starts at the home of an account other than root."""
         self.run(f"install -D -m {mode:o} <(cat) {shlex.quote(path)}", account, stdin=text)
 
-    def lend_port(self, port: int, inside: int | None = None) -> None:
-        """Makes a server on this machine's loopback answer on the host's too, also across reboots.
+    def path(self, path: str) -> Path:
+        """Where this machine can read a file of the host's, with no process started. It must hold no link."""
+        return Path(f"/proc/{self._running_init().pid}/root{path}")
+
+    def lend_port(self, port: int, inside: int | None = None, server: str = LOOPBACK) -> None:
+        """Makes a server, by default on this machine, answer on the host's loopback, also across reboots.
 
         It takes the place of any that was lent to that port before.
         """
         inside = inside or port
         if inside not in self._lent:
-            self._lent[inside] = LentPort(Path(f"/proc/{self._keeper.pid}/ns/net"), inside, port)
+            self._lent[inside] = LentPort(Path(f"/proc/{self._keeper.pid}/ns/net"), inside, (server, port))
             self._stack.callback(self._lent[inside].close)
-        self._lent[inside].outside = port
+        self._lent[inside].outside = server, port
 
     def reboot(self) -> None:
         """Shuts it down cleanly, and waits until the same disk has booted again."""
         old = self._init()
         self.run("systemctl reboot", status=None)
         self._await_boot(after=old)
+
+    def _running_init(self) -> psutil.Process:
+        if not (self._first and self._first.is_running()):  # to find it, every process must be read
+            self._first = self._init()
+        if not self._first:
+            raise HostError("the test host is not running")
+        return self._first
 
     def _init(self) -> psutil.Process | None:
         """The host's first process, once it has become systemd and so is wholly inside."""

@@ -13,7 +13,7 @@ LOOPBACK = "127.0.0.1"
 
 
 class LentPort:
-    def __init__(self, namespace: Path, inside: int, outside: int) -> None:
+    def __init__(self, namespace: Path, inside: int, outside: tuple[str, int]) -> None:
         self.outside = outside
         with ThreadPoolExecutor(1) as thread:  # which alone enters the namespace, and then ends
             self._listener = thread.submit(_listen_in, namespace, inside).result()
@@ -25,7 +25,7 @@ class LentPort:
                 threading.Thread(target=self._carry, args=(self._listener.accept()[0],), daemon=True).start()
 
     def _carry(self, client: socket.socket) -> None:
-        with client, suppress(OSError), socket.create_connection((LOOPBACK, self.outside)) as server:
+        with client, suppress(OSError), socket.create_connection(self.outside) as server:
             answers = threading.Thread(target=_copy, args=(server, client), daemon=True)
             answers.start()
             _copy(client, server)

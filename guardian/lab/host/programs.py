@@ -12,6 +12,10 @@ PACKAGE_OF = {"mmdebstrap": "mmdebstrap", "systemd-nspawn": "systemd-container",
 class HostError(Exception):
     """The test host could not do as it was asked."""
 
+    def __init__(self, text: str, output: str = "") -> None:
+        super().__init__(text + output)
+        self.output = output  # of the script that failed
+
 
 def require_tools() -> None:
     if os.geteuid():

@@ -1,0 +1,1 @@
+"""The lab of real faults: `guardian eval --real`. docs/evaluation.md describes it."""
