@@ -6,6 +6,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import psutil
 import pytest
@@ -144,3 +145,14 @@ def test_a_call_costs_little_cpu(children):
     for _ in range(500):
         pid(children)
     assert (time.thread_time() - start) / 500 < 0.0003
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root has root to give up")
+def test_the_child_that_talks_to_a_model_gives_root_up_and_the_one_for_git_keeps_it(children):
+    others = set(psutil.Process().children())
+    children.call("guardian.io.child.price_table:rates", {"name": "x", "base_url": "http://127.0.0.1"}, 60)
+    (humble,) = set(psutil.Process().children()) - others
+    assert 0 not in (*humble.uids(), *humble.gids())
+
+    assert "CapPrm:\t0000000000000000" in Path(f"/proc/{humble.pid}/status").read_text()
+    assert children.call("os:getuid", {}, 30) == 0

@@ -14,16 +14,19 @@ from pathlib import Path
 from typing import Any
 
 GRACE = 0.5  # seconds from SIGTERM to SIGKILL, in which git removes its index.lock
+# The functions of this package talk to models, notifiers and the web, and so run without root; but for one.
+HUMBLE, NEEDS_ROOT = "guardian.io.child.", "guardian.io.child.processes:"
 
 
 class _Child:
-    def __init__(self) -> None:
-        self.idle_since = 0.0
+    def __init__(self, is_humble: bool) -> None:
+        self.is_humble, self.idle_since = is_humble, 0.0
         self._channel, theirs = socket.socketpair()
         self._lifeline, watched = socket.socketpair()
+        arguments = [str(theirs.fileno()), *["humble"] * is_humble]
         with theirs, watched:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", Path(__file__).with_name("__main__.py"), str(theirs.fileno())],
+                [sys.executable, "-P", Path(__file__).with_name("__main__.py"), *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -87,7 +90,8 @@ class Children:
     def call(self, function: str, arguments: dict[str, Any], timeout: float) -> Any:
         deadline = time.monotonic() + timeout
         request = json.dumps([function, arguments]).encode() + b"\n"
-        child = self._take()
+        is_exposed = function.startswith(HUMBLE) and not function.startswith(NEEDS_ROOT)
+        child = self._take(is_humble=is_exposed and os.geteuid() == 0)
         reply = b""
         try:
             reply = child.exchange(request, deadline)
@@ -114,14 +118,16 @@ class Children:
         for child in resting:
             child.discard()
 
-    def _take(self) -> _Child:
+    def _take(self, is_humble: bool) -> _Child:
         with self._lock:
             if self._closed:
                 raise ChildProcessError("Guardian is stopping")
-            while self._resting and self._resting[-1].process.poll() is not None:
-                self._resting.pop().discard()
+            for ended in [each for each in self._resting if each.process.poll() is not None]:
+                self._resting.remove(ended)
+                ended.discard()
+            alike = [at for at, each in enumerate(self._resting) if each.is_humble == is_humble]
             try:
-                child = self._resting.pop() if self._resting else _Child()
+                child = self._resting.pop(alike[-1]) if alike else _Child(is_humble)
             except OSError as error:
                 raise ChildProcessError(f"cannot start a process: {error}") from error
             self._busy.add(child)
