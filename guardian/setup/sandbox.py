@@ -112,9 +112,8 @@ class Sandbox:
         if self._account != "root":
             return
         yield "CAP_DAC_READ_SEARCH CAP_DAC_OVERRIDE", "for root to use other accounts' files and sockets"
+        yield "CAP_SETUID CAP_SETGID CAP_KILL", "so that the processes that talk to the network give root up"
         if Access.KEEP_OWNERS in needs.access:
             yield "CAP_CHOWN CAP_FOWNER CAP_FSETID", "so that a patched file keeps its owner and mode"
-        if Access.SIGNAL_PROCESSES in needs.access or needs.programs & {"kill", "pkill"}:
-            yield "CAP_KILL", "to signal other accounts' processes"
         if needs.web_port and needs.web_port < FIRST_FREE_PORT:
             yield "CAP_NET_BIND_SERVICE", "for the web page's port"
