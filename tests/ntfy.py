@@ -5,22 +5,26 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
+from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
 from guardian.lab.broker import HOST, free_port
 from tests.certificates import make_certificate
+from tests.phones import Shown
 from tests.waiting import until
 
 # Not from PATH, where `ntfy` may be a sender of the same name.
 NTFY = shutil.which("ntfy", path=Path(__file__).parents[1] / ".tools/ntfy/bin")
 NGINX = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
+
+OPENER = build_opener(ProxyHandler({}))
 
 PROXY = """
 daemon off;
@@ -77,19 +81,26 @@ class Ntfy(ExitStack):
         super().__init__()
         self.folder, self.settings = folder, settings
         self.cert, self.key = make_certificate(folder)
-        self.topic = "lab-s3cr3t"
+        self.topic, self.token, self.port = "lab-s3cr3t", "", free_port()
+        self._running = self.enter_context(ExitStack())
 
     def __enter__(self):
         with ExitStack() as stack:
-            stack.enter_context(self._server())
+            stack.callback(self.stop)
+            self.start()
             stack.enter_context(self._proxy())
             self.push(stack.pop_all())
         self.url = f"ntfys://{HOST}:{self.https_port}/{self.topic}"
         self.plain_url = f"ntfy://{HOST}:{self.http_port}/{self.topic}"
         return self
 
+    def start(self):
+        self._running.enter_context(self._server())
+
+    def stop(self):
+        self._running.close()
+
     def _server(self):
-        self.port = free_port()
         settings = {"listen_http": f"{HOST}:{self.port}", "behind_proxy": True, "log_level": "warn"}
         settings["visitor_request_limit_burst"] = 1_000_000  # each look at `messages` counts as a request
         config = self.folder / "server.yml"
@@ -106,8 +117,55 @@ class Ntfy(ExitStack):
     def messages(self, topic=None):
         """What a phone would be shown, oldest first: each has `message`, and may have `title`."""
         url = f"http://{HOST}:{self.port}/{topic or self.topic}/json?poll=1"
-        with build_opener(ProxyHandler({})).open(url, timeout=10) as lines:
+        login = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        with OPENER.open(Request(url, headers=login), timeout=10) as lines:
             return [json.loads(line) for line in lines]
+
+
+class PrivateNtfy(Ntfy):
+    """Set up as the manual says, with a phone that shows and taps as the app does."""
+
+    def __init__(self, folder):
+        files = {"auth_file": str(folder / "users.db"), "cache_file": str(folder / "cache.db")}
+        super().__init__(folder, auth_default_access="deny-all", **files)
+        self.topic = "lab"
+
+    def __enter__(self):
+        super().__enter__()
+        self.manage("user", "add", "guardian")
+        self.manage("access", "guardian", "lab*", "read-write")
+        self.manage("access", "everyone", "lab-reply", "write-only")
+        self.token = re.search(r"tk_\w+", self.manage("token", "add", "guardian"))[0]
+        self.address = f"http://{HOST}:{self.port}/lab"
+        self.table = f'[notify.ntfy]\nurl = "{self.address}"\ntoken = "{self.token}"\n'
+        return self
+
+    def manage(self, command, *words):
+        environment = os.environ | {"NTFY_PASSWORD": "a password"}
+        argv = [NTFY, command, "--config", self.folder / "server.yml", *words]
+        done = subprocess.run(argv, env=environment, capture_output=True, text=True, check=True)
+        return done.stdout + done.stderr
+
+    def screen(self):
+        return screen_of(self.messages())
+
+    def tap(self, action):
+        request = Request(action["url"], action["body"].encode(), action.get("headers", {}))
+        OPENER.open(request, timeout=10).close()
+
+
+def screen_of(messages):
+    """A later message of a sequence takes the earlier one's place."""
+    shown = {}
+    for each in messages:
+        place = each.get("sequence_id", each["id"])
+        if each["event"] == "message_delete":
+            del shown[place]
+        else:
+            buttons = {action["label"]: action for action in each.get("actions", [])}
+            rings = shown[place].rang if place in shown else each.get("priority", 3) > 2
+            shown[place] = Shown(f"{each.get('title', '')}\n\n{each['message']}", buttons, rings)
+    return list(shown.values())
 
 
 @pytest.fixture
@@ -118,8 +176,8 @@ def start_ntfy(home, tmp_path_factory, monkeypatch):
             (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"To run this test, {remedy}")
     with ExitStack() as stack:
 
-        def start(**settings):
-            server = stack.enter_context(Ntfy(tmp_path_factory.mktemp("ntfy"), **settings))
+        def start(kind=Ntfy, **settings):
+            server = stack.enter_context(kind(tmp_path_factory.mktemp("ntfy"), **settings))
             monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(server.cert))
             home.environment["REQUESTS_CA_BUNDLE"] = str(server.cert)
             return server
@@ -130,3 +188,8 @@ def start_ntfy(home, tmp_path_factory, monkeypatch):
 @pytest.fixture
 def ntfy(start_ntfy):
     return start_ntfy()
+
+
+@pytest.fixture
+def private_ntfy(start_ntfy):
+    return start_ntfy(PrivateNtfy)

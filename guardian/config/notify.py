@@ -7,10 +7,11 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from plumbing.windows import window
+
 Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
 TELEGRAM = "https://api.telegram.org"
-_CLOCK = r"\s*([01]?\d|2[0-4]):([0-5]\d)\s*"
 _TOPIC = r"[A-Za-z0-9_-]{1,64}"
 
 
@@ -115,13 +116,6 @@ class Notify(Struct, frozen=True, kw_only=True):
         logins += [self.telegram.token] if self.telegram else []
         return [*self.urls, *self.warning_urls, *self.critical_urls, *filter(None, logins)]
 
-    @property
-    def quiet_minutes(self) -> tuple[int, int]:
-        """When the quiet hours begin and end, as minutes after midnight."""
-        if not (found := re.fullmatch(f"{_CLOCK}[-\u2013]{_CLOCK}", self.quiet)):
-            raise ValueError('quiet: expected a span such as "22:00-07:00"')
-        return (int(found[1]) * 60 + int(found[2])) % 1440, (int(found[3]) * 60 + int(found[4])) % 1440
-
     def __post_init__(self) -> None:
         for key, (_, urls) in self.url_lists.items():
             if not all(re.match(r"\s*[A-Za-z0-9]+://", url) for url in urls):
@@ -132,8 +126,10 @@ class Notify(Struct, frozen=True, kw_only=True):
             raise ValueError('digest: expected a time of day such as "08:00"')
         if self.digest and not self.tells_anyone:
             raise ValueError("digest: needs `urls`, [notify.ntfy] or [notify.telegram] to be sent to")
-        if self.quiet and len(set(self.quiet_minutes)) == 1:
-            raise ValueError("quiet: starts when it ends, so nothing would ever be sent")
+        try:
+            _ = self.quiet and window(self.quiet)
+        except ValueError as error:
+            raise ValueError(f"quiet: {error}") from None
         if not timedelta(minutes=1) <= self.buttons_last <= timedelta(days=7):
             raise ValueError("buttons_last: must be between 1m and 7d")
         if self.silence_for < timedelta(minutes=1):

@@ -1,7 +1,7 @@
 """All that one URL has not been told, however much it is. What does not fit in a message is counted."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from guardian.config.tables import Config
@@ -18,6 +18,7 @@ class Backlog:
     events: list[View] = field(default_factory=list)  # oldest first
     older: Counter[str] = field(default_factory=Counter)  # the rest of the news, by headline
     expired: int = 0  # events that were deleted while they waited
+    covered: set[int] = field(default_factory=set)  # the numbers of the events that it tells of or counts
 
     def message(self, config: Config, store: Store, room: int) -> Message:
         notes = ""
@@ -38,10 +39,11 @@ def newest_first(store: Store, after: int, upto: int) -> Iterator[View]:
         yield from reversed(news.between(store, max(end - news.MOST_EVENTS, after), end))
 
 
-def gather(store: Store, after: int, upto: int) -> Backlog:
+def gather(store: Store, after: int, upto: int, is_wanted: Callable[[View], bool]) -> Backlog:
     """The newest events, and those older ones that still wait for a person."""
     backlog, still_open = Backlog(), {case.id for case in store.live_cases() if not case.closed}
-    for event in newest_first(store, after, upto):
+    for event in filter(is_wanted, newest_first(store, after, upto)):
+        backlog.covered.add(event["seq"])
         kind = event["kind"]
         still_waits = kind == "pending" or (
             kind_of(event).needs_person and event.get("incident") in still_open
@@ -50,10 +52,14 @@ def gather(store: Store, after: int, upto: int) -> Backlog:
             backlog.events.append(event)
         elif news.is_news(event):
             backlog.older[kind_of(event).headline] += 1
-    # The cut may have left a story with none of its news.
-    told = {event.get("incident") for event in backlog.events if news.is_news(event)}
-    backlog.events = [event for event in reversed(backlog.events) if event.get("incident") in told]
+    backlog.events = without_loose_ends(backlog.events[::-1])
     return backlog
+
+
+def without_loose_ends(events: list[View]) -> list[View]:
+    """A cut may have left a story with none of its news."""
+    told = {event.get("incident") for event in events if news.is_news(event)}
+    return [event for event in events if event.get("incident") in told]
 
 
 def expired(store: Store, first: int, last: int) -> int:

@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from guardian.config.tables import Config
 from guardian.core.pulse import Pulse
-from guardian.outputs import views
+from guardian.outputs import news, severity, views
 from guardian.outputs.text import money
+from state.events import kind_of
 from state.history import HOUR
 from state.store import StorageError, Store
 
@@ -31,7 +32,7 @@ class LastDigest(Struct, frozen=True):
 
 class Digest:
     def __init__(self, config: Config, pulse: Pulse) -> None:
-        self._pulse, self._book = pulse, pulse.book
+        self._config, self._pulse, self._book = config, pulse, pulse.book
         hours, minutes = map(int, config.file.notify.digest.split(":"))
         self._zone, self._after_midnight = config.zone, timedelta(hours=hours, minutes=minutes)
         self._last: LastDigest = self._book.store.get("digest", LastDigest, None) or self._mark()
@@ -50,13 +51,13 @@ class Digest:
         is_overdue = date != self._last.date and book.now - self._last.at > LONGEST_DAY
         if (date > self._last.date or is_overdue) and self._pulse.has_started and not book.stall:
             with suppress(StorageError):
-                text = _text(book.store, self._last.seq)
+                text = _text(self._config, book.store, self._last.seq)
                 self._last = self._mark()
                 book.record("digest", text)
         return math.inf
 
 
-def _text(store: Store, after: int) -> str:
+def _text(config: Config, store: Store, after: int) -> str:
     status = views.status(store)
     counts = dict(
         store.query("SELECT kind, count(*) FROM events NOT INDEXED WHERE seq > ? GROUP BY kind", after)
@@ -80,4 +81,18 @@ def _text(store: Store, after: int) -> str:
     ]
     if len(waiting) > MOST_LISTED:
         lines.append(f"and {len(waiting) - MOST_LISTED} more: guardian status")
-    return "\n".join(lines)
+    return "\n".join([*lines, *_minor(config, store, after)])
+
+
+def _minor(config: Config, store: Store, after: int) -> list[str]:
+    """The news of the lowest severity, which no message has told of. An incident has one line."""
+    stories: dict[str, list[views.View]] = {}
+    for event in news.between(store, after, store.newest_event()):
+        if news.is_news(event) and "incident" in event and severity.of_event(config, event) == "info":
+            stories.setdefault(event["incident"], []).append(event)
+    lines = [
+        f"Minor: {case.rule}: {' '.join(case.title.split())} ({kind_of(story[-1]).headline})"
+        for id, story in list(stories.items())[:MOST_LISTED]
+        if (case := store.case(id))
+    ]
+    return lines + [f"and {len(stories) - MOST_LISTED} more: guardian journal"] * (len(stories) > MOST_LISTED)

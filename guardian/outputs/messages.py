@@ -7,14 +7,16 @@ from datetime import datetime
 from functools import cache
 from typing import NamedTuple
 
+from guardian.config.notify import Severity
 from guardian.config.tables import Config
-from guardian.outputs import views
-from guardian.outputs.news import is_news
+from guardian.outputs import severity, views, wording
+from guardian.outputs.news import is_news, was_broken_at_start
 from guardian.outputs.page import link
 from guardian.outputs.views import View
-from plumbing.terminal_text import plain
+from guardian.outputs.wording import line
 from state.events import KINDS, kind_of
 from state.queries import wall_of
+from state.records import Case
 from state.store import Store
 
 LONGEST = 3500  # ntfy takes 4096 bytes
@@ -22,13 +24,16 @@ MOST_STORIES = 10
 MOST_LINES = 8  # for one story
 DETAILS = (2400, 1200, 600, 300, 150)  # characters for a diff or a diagnosis, tried in turn
 LATE = 120  # seconds after which news says when it happened
+EXPLAINED = ("opened", "diagnosed", "repeated", "worsened")  # these come with the cause and the evidence
 _RANK = {kind: rank for rank, kind in enumerate(KINDS)}
 
 
 class Message(NamedTuple):
-    title: str  # only of our own words and names from the config
+    title: str  # only of our own words and plain names
     body: str
     level: str
+    loudness: Severity = "warning"
+    link: str = ""  # that a tap on the message itself opens
 
 
 def compose(config: Config, store: Store, events: list[View], room: int) -> Message:
@@ -37,11 +42,28 @@ def compose(config: Config, store: Store, events: list[View], room: int) -> Mess
         grouped.setdefault(n if event["kind"] == "overflowed" else event.get("incident", n), []).append(event)
     stories = _in_turns(sorted(grouped.values(), key=lambda story: _RANK[_weightiest(story)["kind"]]))
     level, headline, *_ = kind_of(_weightiest(stories[0]))
-    rules = list(dict.fromkeys(story[0]["rule"] for story in stories if "rule" in story[0]))
-    about = f": {', '.join(rules[:3])}{', …' * (len(rules) > 3)}" if rules else ""
+    names = list(dict.fromkeys(filter(None, (_name(store, story[0]) for story in stories[:MOST_STORIES]))))
+    about = f": {', '.join(names[:3])}{', …' * (len(names) > 3)}" if names else ""
     more = f" (+{len(stories) - 1} more)" * (len(stories) > 1)
-    title = _line(f"Guardian {config.name}: {headline}{about}{more}", 200)
-    return Message(title, _fitted(config, store, stories, min(room - len(title) - 4, LONGEST)), level)
+    if (old := sum(map(was_broken_at_start, events))) > 1:
+        headline, more = (
+            f"{old} things were already wrong at its start",
+            f" (+{len(stories) - old} more)" * (len(stories) > old),
+        )
+    title = line(f"Guardian {config.name}: {headline}{about}{more}", 200)
+    body = _fitted(config, store, stories, min(room - len(title) - 4, LONGEST), is_brief=old > 1)
+    loudness = severity.loudness(config, list(map(_weightiest, stories)))
+    incident = stories[0][0].get("incident") if len(stories) == 1 else None
+    page = wording.link_to(config, incident) if incident else ""
+    return Message(title, body, level, loudness, page or (link(config) if config.file.web else ""))
+
+
+def _case(store: Store, event: View) -> Case | None:
+    return store.case(event["incident"]) if "incident" in event and event["kind"] != "overflowed" else None
+
+
+def _name(store: Store, event: View) -> str:
+    return wording.name_of(case) if (case := _case(store, event)) else event.get("rule", "")
 
 
 def _in_turns(stories: list[list[View]]) -> list[list[View]]:
@@ -64,16 +86,16 @@ def _weightiest(story: list[View]) -> View:
     return news[min(kinds, key=_RANK.__getitem__)]
 
 
-def _fitted(config: Config, store: Store, stories: list[list[View]], room: int) -> str:
+def _fitted(config: Config, store: Store, stories: list[list[View]], room: int, is_brief: bool) -> str:
     """Gives up detail first, and then stories. Sizes are as JSON, in which most services get the text."""
 
     @cache
     def told(detail: int) -> list[str]:
-        return ["\n".join(_story(config, store, story, detail)) for story in stories[:MOST_STORIES]]
+        return ["\n".join(_story(config, store, story, detail, is_brief)) for story in stories[:MOST_STORIES]]
 
     for shown in range(min(len(stories), MOST_STORIES), 0, -1):
         rest = _rest(stories[shown:])
-        for detail in DETAILS:
+        for detail in DETAILS[-1:] if is_brief else DETAILS:
             body = "\n\n".join([*told(detail)[:shown], *rest])
             if len(json.dumps(body)) <= room:
                 return body
@@ -88,25 +110,33 @@ def _rest(stories: list[list[View]]) -> list[str]:
     )
 
 
-def _story(config: Config, store: Store, story: list[View], detail: int) -> Iterator[str]:
+def _story(config: Config, store: Store, story: list[View], detail: int, is_brief: bool) -> Iterator[str]:
     first = story[0]
-    case = store.case(first["incident"]) if "incident" in first and first["kind"] != "overflowed" else None
-    when = ""
+    case, when = _case(store, first), ""
     if "ts" in first and store.clock.wall() - (wall := wall_of(first)) > LATE:
         when = datetime.fromtimestamp(wall, config.zone).strftime("[%b %d %H:%M] ")
+    said = story
     if case:
-        yield when + _line(store.mask(f"{case.rule}: {case.title}".removeprefix(": ")), min(detail, 300))
-        when = ""
-        if any(event["kind"] == "opened" or kind_of(event).needs_person for event in story):
-            evidence = [line for line in store.mask(case.evidence) if line not in case.title]
-            yield from (f"  | {_line(line, detail // 4 + 80)}" for line in evidence[: 1 + detail // 600][:3])
-    said = [event for event in story if event["kind"] != "opened" or not case]
+        account = wording.account(store, case)
+        title, *reasons = [*account.lines(detail)] or [""]
+        yield when + title
+        when, said = "", [event for event in story if event["kind"] != "opened"]
+        if any(event["kind"] in EXPLAINED or kind_of(event).needs_person for event in story):
+            yield from reasons
+            said = [event for event in said if not _only_repeats(event, account)]
     for n, event in enumerate(said):
-        if n >= len(said) - MOST_LINES or event["kind"] == "pending":
+        if event["kind"] == "pending" and is_brief:
+            summary = line(event["preview"]["summary"], detail + 100)
+            yield f"Approval needed: {summary} (guardian approve {event['change']})"
+        elif n >= len(said) - MOST_LINES or event["kind"] == "pending":
             yield when + "\n".join(_event(store, event, detail))
     if case:
-        has_page = config.file.web is not None
-        yield link(config, f"/incident/{case.id}") if has_page else f"More: guardian explain {case.id}"
+        yield wording.link_to(config, case.id) or f"More: guardian explain {case.id}"
+
+
+def _only_repeats(event: View, account: wording.Account) -> bool:
+    is_finding = event["kind"] in ("diagnosed", "escalated")
+    return is_finding and bool(account.cause) and account.cause in event.get("text", "")
 
 
 def _event(store: Store, event: View, detail: int) -> Iterator[str]:
@@ -114,15 +144,15 @@ def _event(store: Store, event: View, detail: int) -> Iterator[str]:
     if kind == "pending":
         yield from _approval(event, detail)
     elif kind == "digest":
-        yield from (_line(line, detail // 2 + 80) for line in text.splitlines())
+        yield from (line(each, detail // 2 + 80) for each in text.splitlines())
     elif kind == "diagnosed":
-        yield f"Diagnosis: {_line(text, detail)}"
+        yield f"Diagnosis: {line(text, detail)}"
     elif kind == "acted":
         outcome = "Done" if event["ok"] else "Outcome unknown" if event["status"] == "unknown" else "Failed"
-        yield f"{outcome}: {_line(text, detail)}"
+        yield f"{outcome}: {line(text, detail)}"
     else:
-        yield f"{'The undo failed: ' * (kind == 'undo_failed')}{_line(text, detail + 100)}"
-    if kind == "reminder" and (change := store.change(event.get("change", ""))):
+        yield f"{'The undo failed: ' * (kind == 'undo_failed')}{line(text, detail + 100)}"
+    if kind in ("reminder", "worsened") and (change := store.change(event.get("change", ""))):
         yield from [f"To allow it: guardian approve {change.id}"] * (change.state == "pending")
     if kind == "probation_ended":
         yield from _report(store, event["actions"], detail)
@@ -130,14 +160,11 @@ def _event(store: Store, event: View, detail: int) -> Iterator[str]:
 
 def _approval(event: View, detail: int) -> Iterator[str]:
     preview = event["preview"]
-    yield f"Approval needed: {_line(preview['summary'], detail + 200)}"
-    if diff := plain(preview.get("diff", "")).rstrip():
-        yield diff[:detail]
-        if len(diff) > detail:
-            yield f"[the diff is cut; all of it: guardian explain {event['change']}]"
+    yield f"Approval needed: {line(preview['summary'], detail + 200)}"
+    yield from wording.diff_lines(preview.get("diff", ""), event["change"], detail)
     for label, field in ("Why", "why"), ("Objection", "objection"):
         if field in event:
-            yield f"{label}: {_line(event[field], detail // 4 + 80)}"
+            yield f"{label}: {line(event[field], detail // 4 + 80)}"
     yield f"To allow it: guardian approve {event['change']}"
 
 
@@ -146,12 +173,6 @@ def _report(store: Store, actions: list[str], detail: int) -> Iterator[str]:
     changes.sort(key=lambda each: -each["times"])
     yield "Guardian would have:" if changes else "It would have changed nothing."
     shown = detail // 150
-    yield from (f"- {_line(each['summary'], 140)} ({each['times']}x)" for each in changes[:shown])
+    yield from (f"- {line(each['summary'], 140)} ({each['times']}x)" for each in changes[:shown])
     if len(changes) > shown:
         yield f"and {len(changes) - shown} more: guardian report"
-
-
-def _line(text: str, most: int) -> str:
-    """On one line, so that a log's text cannot pass for a line of ours. The end often says what to do."""
-    text = plain(" ".join(text.split()))
-    return text if len(text) <= most else f"{text[: most * 2 // 3]} … {text[-(most // 3) :]}"

@@ -23,12 +23,29 @@ def between(store: Store, after: int, upto: int) -> list[View]:
              WHERE seq > ? AND seq <= ? AND kind IN (SELECT value FROM json_each(?))
              ORDER BY kind = 'pending' DESC, seq DESC LIMIT ?"""
     rows = store.query(sql, after, upto, _TOLD, MOST_EVENTS)
-    events = [event for _, body in sorted(rows) if _matters(store, event := msgspec.json.decode(body))]
+    events = [msgspec.json.decode(body) | {"seq": seq} for seq, body in sorted(rows)]
+    unheard = _unheard(store, events)
+    events = [event for event in events if event.get("incident") not in unheard and _matters(store, event)]
     stories = {event.get("incident") for event in events if is_news(event)} - {None}
     return [event for event in events if is_news(event) or event.get("incident") in stories]
 
 
+def was_broken_at_start(event: View) -> bool:
+    return event["kind"] == "opened" and bool(event.get("at_start"))
+
+
+def _unheard(store: Store, events: list[View]) -> set[str]:
+    """The incidents that have turned out to be symptoms, or have been silenced, since these events."""
+    ids = {event["incident"] for event in events if "incident" in event}
+    sql = """SELECT id FROM (SELECT id, live, CAST(body AS TEXT) AS body FROM cases
+                             WHERE id IN (SELECT value FROM json_each(?)))
+             WHERE json_extract(body, '$.joined_to') != '' OR (live AND json_extract(body, '$.silenced'))"""
+    return {id for (id,) in store.query(sql, msgspec.json.encode(ids).decode())} if ids else set()
+
+
 def _matters(store: Store, event: View) -> bool:
+    if event.get("silenced") or event.get("joined_to"):
+        return False
     if event["kind"] == "storage_down":  # stored only once it is over, and told from memory before that
         return False
     if event["kind"] == "pending":

@@ -14,7 +14,7 @@ from guardian.config.locate import ConfigError
 from guardian.io.child.notify import send
 from guardian.io.child.pool import Children
 from guardian.lab.broker import free_port
-from guardian.outputs.notify import BURST, STORM_GAP, send_test
+from guardian.outputs.notify import BURST, STORM_GAP, Notifier, send_test
 from guardian.parts import Parts
 from state.clock import Clock
 from state.history import DAY, HOUR
@@ -51,7 +51,7 @@ def record(home, kind, text, **more):
 
 def told(home, phone, words):
     """Waits until those words have arrived and the daemon has noted it."""
-    channels = home.daemon.loop.outputs[0].channels
+    (channels,) = (each.channels for each in home.daemon.loop.outputs if isinstance(each, Notifier))
     home.wait(lambda: words in phone.text and not any(each.thread for each in channels))
 
 

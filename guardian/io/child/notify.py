@@ -1,7 +1,7 @@
 """Sends one message to one Apprise URL."""
 
 import re
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, urlencode, urlsplit
 
 from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, OverflowMode
 
@@ -20,6 +20,15 @@ _LINK_OR_MARKUP = re.compile(r"(?P<link>https?://[\w.:/%-]+)|[\\`*_~|\[\]<>#]")
 _ANSWERS_WITH_DATA = {"ntfy", "Gotify", "HomeAssistant", "Mattermost", "Rocket.Chat", "Signal API", "Bark"}
 # With these a size limit or a proxy's filter refuses one text, which would hold up all the news behind it.
 _REFUSALS_OF_A_TEXT = {400, 403, 406, 413, 422}
+# By service: its option, and the values for a message without a sound and for a critical one.
+_PRIORITIES = {
+    "ntfy": ("priority", "low", "max"),
+    "Gotify": ("priority", "moderate", "high"),
+    "Pushover": ("priority", "moderate", "high"),
+    "Bark": ("level", "passive", "timeSensitive"),
+    "Telegram": ("silent", "yes", ""),
+    "Discord": ("flags", "4096", ""),
+}
 _IN_SHORT = "The service refused the whole text. See guardian status and guardian journal."
 
 
@@ -52,12 +61,27 @@ def room(url: str) -> int:
     return int(_service(url).body_maxlen)
 
 
-def send(url: str, title: str, body: str, level: str) -> str:
+def send(url: str, title: str, body: str, level: str, loudness: str = "warning", link: str = "") -> str:
     """Gives the problem, if there is one."""
+    url = _tuned(url, loudness, link)
     problem, statuses = _attempt(url, title, body, level)
     if problem and statuses and statuses <= _REFUSALS_OF_A_TEXT:
         problem, _ = _attempt(url, title, _IN_SHORT, level)
     return problem
+
+
+def _tuned(url: str, loudness: str, link: str) -> str:
+    """A priority that the URL sets is kept for trouble, but good news never rings."""
+    name, options = str(_service(url).service_name), {}
+    if name in _PRIORITIES:
+        option, quiet, critical = _PRIORITIES[name]
+        if loudness == "info":
+            options[option] = quiet
+        elif loudness == "critical" and critical and not _sets(url, option):
+            options[option] = critical
+    if name == "ntfy" and link and not _sets(url, "click"):
+        options["click"] = link
+    return f"{url}{'&' if '?' in url else '?'}{urlencode(options)}" if options else url
 
 
 def _attempt(url: str, title: str, body: str, level: str) -> tuple[str, set[int]]:

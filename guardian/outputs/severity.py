@@ -1,0 +1,40 @@
+"""How much an event matters, and so who is told of it, when and how loudly."""
+
+from datetime import datetime
+
+from guardian.config.notify import SEVERITIES, Severity
+from guardian.config.tables import Config
+from guardian.outputs.views import View
+from plumbing.windows import window
+from state.events import kind_of
+
+
+def of_rule(config: Config, name: str) -> Severity:
+    """What has no rule, such as a goal or a sensor that is down, counts as a warning."""
+    return rule.severity if (rule := config.file.rule.get(name)) else "warning"
+
+
+def of_event(config: Config, event: View) -> Severity:
+    """Good news has that of its trouble, so that whoever heard of the one hears of the other."""
+    if event["kind"] == "digest":
+        return "info"
+    return "critical" if event["kind"].startswith("storage_") else of_rule(config, event.get("rule", ""))
+
+
+def loudness(config: Config, events: list[View]) -> Severity:
+    """Only trouble makes a sound."""
+    troubles = (of_event(config, event) for event in events if kind_of(event).is_trouble)
+    return max(troubles, key=SEVERITIES.index, default="info")
+
+
+def is_sent(config: Config, event: View, least: Severity) -> bool:
+    """Whether a recipient that takes `least` and above gets it. An approval cannot wait for the digest."""
+    severity = of_event(config, event)
+    if severity == "info" and config.file.notify.digest and event["kind"] not in ("digest", "pending"):
+        return False
+    return SEVERITIES.index(severity) >= SEVERITIES.index(least)
+
+
+def is_quiet(config: Config, wall: float) -> bool:
+    hours = config.file.notify.quiet
+    return bool(hours) and window(hours).holds(datetime.fromtimestamp(wall, config.zone))
