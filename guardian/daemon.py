@@ -52,7 +52,17 @@ class Daemon:
 
                 sources = Sources(config, loop.pulse, loop.uptime, loop.senses.history, parts.questions)
                 stack.enter_context(closing(Server(sources)))
-            loop.outputs += outputs.start(config, loop.pulse, loop.jobs, parts.children, parts.broker, stack)
+            undoable = {name for name, actuator in parts.actuators.items() if actuator.can_undo}
+            loop.outputs += outputs.start(
+                config,
+                loop.pulse,
+                loop.jobs,
+                parts.children,
+                parts.broker,
+                undoable,
+                parts.questions.ask,
+                stack,
+            )
             if parts.broker:
                 stack.callback(parts.broker.stop)
             for feed in loop.senses.feeds.values():

@@ -3,12 +3,15 @@
 import argparse
 import os
 import shlex
+import socket
 import sys
+from getpass import getpass
 from pathlib import Path
 
 from guardian.cli.common import Failed, count, paint, start_logging, table
 from guardian.config import locate
 from guardian.config.mqtt import MqttSettings
+from guardian.config.notify import TELEGRAM
 from guardian.config.tables import check_url
 from guardian.io import machine
 from guardian.outputs.text import one_line
@@ -24,6 +27,8 @@ def init_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--yes", "-y", action="store_true", help="look for a broker and a model without asking")
     add("--notify", metavar="URL", action="append", default=[], help="where to be told: an Apprise URL")
+    add("--phone", action="store_true", help="only set up buttons on a phone, and print the table to add")
+    add("--telegram-url", metavar="URL", default=TELEGRAM, help="default: %(default)s")
     add("--broker", metavar="URL", default=MqttSettings().url, help="default: %(default)s")
     add("--model-url", metavar="URL", action="append", help=f"default: {' and '.join(MODEL_SERVERS)}")
     add("--listen", metavar="SECONDS", type=count, default=3, help="for MQTT topics; default: %(default)s")
@@ -32,6 +37,11 @@ def init_options(parser: argparse.ArgumentParser) -> None:
 
 def init(args: argparse.Namespace) -> None:
     start_logging(args.notify)
+    if args.phone:
+        if not (tables := _ask_for_phone(args)):
+            raise Failed("no phone was set up" + "; that takes a terminal" * (not sys.stdin.isatty()))
+        print(f"\nAdd this to your config, keep that file private, and run `guardian reload`:\n\n{tables}")
+        return
     path = Path(args.config or "guardian.toml").expanduser().absolute()
     if os.path.lexists(path):
         raise Failed(f"{path} exists and was left as it is; name a new file with --config FILE")
@@ -46,8 +56,9 @@ def init(args: argparse.Namespace) -> None:
     _look_for_models(args, found)
     if not args.notify and not args.yes:
         args.notify = _ask_where_to_tell()
+    phone = "" if args.yes else _ask_for_phone(args)
     try:
-        files.create(path, compose(found, args.notify), 0o600)  # a notification URL is a secret
+        files.create(path, compose(found, args.notify, phone), 0o600)  # a notification URL is a secret
     except OSError as error:
         raise Failed(f"cannot write {path}: {error.strerror}") from None
     print(f"\n{paint(f'Wrote {path}', 'green')}. Read it, then run:")
@@ -92,6 +103,15 @@ def _ask(question: str) -> str | None:
     except EOFError:
         print()
         return None
+
+
+def _ask_for_phone(args: argparse.Namespace) -> str:
+    from guardian.setup.phone import as_toml, walk_through
+
+    def ask_secret(question: str) -> str:
+        return getpass(paint(question, "cyan") + " ").strip()
+
+    return as_toml(walk_through(socket.gethostname(), _ask, ask_secret, args.telegram_url))
 
 
 def _may(args: argparse.Namespace, what: str, question: str) -> bool:

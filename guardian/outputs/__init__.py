@@ -1,7 +1,7 @@
 """What tells the outside how things are. Each output is imported only if the config asks for it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from guardian.core.jobs import Jobs
     from guardian.core.pulse import Output, Pulse
     from guardian.io.broker import Broker
+    from guardian.outputs.phone.asking import Ask
     from plumbing.tools import Offload
 
 CURSORS = "notify"  # the stored fact that says how far each notification URL has been told
@@ -22,13 +23,15 @@ def start(
     jobs: "Jobs",
     children: "Offload",
     broker: "Broker | None",
+    undoable: Collection[str],
+    ask: "Ask",
     stack: ExitStack,
 ) -> "Iterator[Output]":
     file = config.file
-    if file.notify.urls:
-        from guardian.outputs.notify import Notifier
+    if file.notify.tells_anyone:
+        from guardian.outputs.telling import tellers
 
-        yield stack.enter_context(closing(Notifier(config, pulse, jobs, children)))
+        yield from tellers(config, pulse, jobs, children, undoable, ask, stack)
     elif pulse.book.store.get(CURSORS, dict, {}):
         pulse.book.batch.put(CURSORS, {})  # a URL that comes back gets no old news
         pulse.book.batch.put(OUTAGES, {})

@@ -124,10 +124,16 @@ def _rules(parts: Parts) -> Iterator[Check]:
 
 
 def try_notifying(parts: Parts, send: bool) -> Iterator[Check]:
-    urls = parts.config.file.notify.urls
-    if not urls:
+    notify = parts.config.file.notify
+    if notify.has_phones:
+        from guardian.setup.try_phones import try_phones
+
+        yield from try_phones(parts.config, send)
+    if not notify.tells_anyone:
         remedy = 'add [notify] with urls = ["ntfys://ntfy.example.org/lab"], or any other Apprise URL'
         yield Check("notify", "fail" if send else "warn", "nobody is told of an incident", remedy)
+    elif not any(urls for _, urls in notify.url_lists.values()):
+        return
     elif not send:
         yield Check("notify", "ok", "not tried; `guardian doctor --notify` sends a test")
     else:

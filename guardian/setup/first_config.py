@@ -34,11 +34,12 @@ class Found:
     models: list[Table] = field(default_factory=list)
 
 
-def compose(found: Found, notify: list[str]) -> str:
+def compose(found: Found, notify: list[str], phone: str = "") -> str:
     host = watch_this_host()
     blocks = [
         HEAD,
         _notify(notify),
+        *filter(None, [phone]),
         _model(host["model"] + found.models),
         *(_table(f"{kind}.{name}", each) for kind in ("sensor", "rule") for name, each in host[kind].items()),
         *_gpu(found),
