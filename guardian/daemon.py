@@ -11,6 +11,7 @@ from apscheduler.executors.debug import DebugExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from guardian import outputs
+from guardian.config.differences import differences
 from guardian.config.loading import load
 from guardian.config.locate import ConfigError
 from guardian.config.tables import Config
@@ -134,7 +135,7 @@ class Daemon:
 
 
 def serve(path: Path | None, dry_run: bool) -> None:
-    """Runs until SIGTERM or Ctrl-C. SIGHUP loads the config again."""
+    """Runs until SIGTERM or Ctrl-C. SIGHUP, or `guardian reload`, loads the config again."""
     heap.keep_between_ticks()
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # each followed log stays open
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
@@ -152,7 +153,7 @@ def serve(path: Path | None, dry_run: bool) -> None:
     daemon = Daemon(_load(path), Clock(), dry_run)
     try:
         while True:
-            while not signals:
+            while not (signals or daemon.loop.orders.is_reload_due):
                 daemon.step()
             signals.discard(signal.SIGHUP)  # many are one reload, and a stop goes before it
             if signals & {signal.SIGTERM, signal.SIGINT}:
@@ -169,7 +170,7 @@ def _load(path: Path | None) -> Config:
 
 
 def _reloaded(daemon: Daemon, path: Path | None, dry_run: bool) -> Daemon:
-    old = daemon.parts.config
+    old, daemon.loop.orders.is_reload_due = daemon.parts.config, False
     try:
         config = _load(path)
         if config.state_dir != old.state_dir:
@@ -181,7 +182,10 @@ def _reloaded(daemon: Daemon, path: Path | None, dry_run: bool) -> Daemon:
     daemon.close()
     try:
         daemon = Daemon(config, Clock(), dry_run)
-        daemon.loop.book.record("reloaded", "the config was loaded again")
+        changes, probations = list(differences(old, config)), daemon.loop.changes.probations
+        begun = {name: left for name in probations.begun if (left := probations.left(name))}
+        text = "; ".join(["the config was loaded again", *changes[:10], *["and more"] * (len(changes) > 10)])
+        daemon.loop.book.record("reloaded", text, changes=changes, dry_runs=begun)
     except (ConfigError, OSError) as error:  # such as a port that is taken
         daemon = Daemon(old, Clock(), dry_run)
         daemon.loop.book.record("reload_failed", f"the old config goes on: {error}")

@@ -40,7 +40,7 @@ class Loop:
         runbooks, self._runs = Runbooks(book), Runs(config.file.limits, book, jobs)
         self._ladder = Ladder(config, book, jobs, senses, changes, runbooks, self._runs, parts.mind)
         self._goals = Goals(config, book, jobs, senses, changes, self._runs, parts.mind)
-        self._orders = Orders(book, senses, changes, runbooks, self._goals.admit)
+        self.orders = Orders(book, senses, changes, runbooks, self._goals.admit)
         self.uptime = Uptime(config, self.pulse)
         self.outputs: list[Output] = [self.uptime]
         self._live = LiveFile(parts.store.folder)
@@ -57,7 +57,7 @@ class Loop:
         self.senses.sense(is_tick)
         sensed = self.book.moves
         if not self._is_stopping:
-            self._orders.carry_out()
+            self.orders.carry_out()
             self._verifier.verify()
             self.senses.silences.step()
             if not self.book.stall:
@@ -82,7 +82,7 @@ class Loop:
 
     def check_mail(self) -> None:
         """From any thread."""
-        self.jobs.inbox.put(self._orders.expect)
+        self.jobs.inbox.put(self.orders.expect)
 
     def _wait(self, timeout: float) -> bool:
         """Takes in all that has arrived. Whether a tick was among it."""

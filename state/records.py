@@ -186,7 +186,10 @@ class Change(Struct, kw_only=True):
         return self.state in MADE and not self.undone
 
     def is_same(self, other: "Change") -> bool:
-        if (self.action, self.preview.arguments) == (other.action, other.preview.arguments):
+        calls = [
+            (each.action, each.preview.arguments, each.preview.plan.get("key")) for each in (self, other)
+        ]
+        if calls[0] == calls[1]:
             return True
         return (self.targets, self.preview.result) == (other.targets, other.preview.result)
 
@@ -202,7 +205,7 @@ class Silence(Struct, kw_only=True):
 
 Verb = Literal[
     "approve", "deny", "undo", "dismiss", "arm", "pause", "unpause", "resume", "forget", "drop", "propose",
-    "silence", "unsilence", "disarm",
+    "silence", "unsilence", "disarm", "reload",
 ]  # fmt: skip
 
 

@@ -29,7 +29,6 @@ LOG = '[sensor.app]\ntype = "log"\npath = "app.log"\n[rule.errors]\nwatch = "app
         (HEAT.replace("80", '"hot"'), "rule.hot.above: expected a number, got text"),
         (HEAT.replace("80", "nan"), "rule.hot.above: expected a finite number"),
         (HEAT.replace("above = 80", ""), "rule.hot: needs above, below, equals or not_equals"),
-        (HEAT + 'fix = { action = "cool" }', 'rule.hot.fix.action: "cool" must also be in'),
         (HEAT + 'actions = "cool"\nfix = { action = "cool", x = 1 }', "rule.hot.fix: unknown argument 'x'"),
         (HEAT + 'during = "late"', "rule.hot.during: expected a span"),
         (HEAT + 'verify = "cold"', "rule.hot.verify: there is no rule on a reading"),

@@ -7,10 +7,10 @@ from typing import Any, cast
 import msgspec
 
 from actuators.base import ActionSettings, Actuator, Arguments, Context, Publisher, Refused
+from guardian.act import keys
 from guardian.act.arguments import check_arguments
-from guardian.config.loading import must_exist
 from guardian.config.reader import Wrong
-from guardian.config.tables import Config, Rule, Table, call_of
+from guardian.config.tables import Config, Table, call_of
 from guardian.io.redact import Redactor
 from plumbing.tools import Offload
 from sensors.base import Remedy
@@ -35,18 +35,16 @@ class Actions(dict[str, Actuator]):
                 config.state_dir,
             )
             self[name] = part.build(f"action.{name}", context)
+        keys.check_users(config, self)
         for name, rule in config.file.rule.items():
             for key, table in ("fix", rule.fix), ("on_clear", rule.on_clear):
                 if table is not None:
-                    self._check(f"rule.{name}.{key}", table, rule)
+                    self._check(f"rule.{name}.{key}", table)
 
-    def _check(self, where: str, table: Table, rule: Rule) -> None:
+    def _check(self, where: str, table: Table) -> None:
         if "action" not in table:
             raise Wrong(f"{where}.action", "is missing")
         action, arguments = call_of(table)
-        must_exist(f"{where}.action", action, "action", self)
-        if action not in rule.actions:
-            raise Wrong(f"{where}.action", f'"{action}" must also be in this rule\'s actions')
         try:
             check_arguments(self[action].parameters(), arguments)
         except Refused as error:
@@ -71,7 +69,7 @@ class Actions(dict[str, Actuator]):
     def previewed(self, change: Change) -> Change:
         """A copy that says what it would do just now. Blocks, and raises Refused."""
         actuator = self[change.action]
-        preview = actuator.preview(change.preview.arguments)
+        preview = keys.preview(self._config, actuator, change)
         objection = actuator.objection(preview)
         if not objection and change.source in ("model", "runbook"):
             from guardian.act import scripts  # not needed at rest
@@ -92,7 +90,7 @@ def _own_files(config: Config) -> tuple[Path, ...]:
     packages = [code / name for name in ("guardian", "sensors", "actuators", "machine", "state", "plumbing")]
     packages += [place for part in config.parts() for place in part.code]  # a plug-in may lie elsewhere
     environment = [Path(sys.prefix)] if sys.prefix != sys.base_prefix else []
-    files = [config.path] if config.path else []
+    files = [config.path, *config.included] if config.path else []
     return tuple(
         path.resolve() for path in (*files, *config.secret_files, config.state_dir, *packages, *environment)
     )

@@ -39,6 +39,7 @@ class Orders:
         """`admit` says why a change that a goal or a question proposes is not taken, if it is not."""
         self._book, self._senses, self._changes, self._runbooks = book, senses, changes, runbooks
         self._admit = admit
+        self.is_reload_due = False
         self._asked_at = 0.0  # of the request being answered
         self._paused_until: float | None = book.store.get("paused_until", float | None, None)
         self._unpaused_at = self._looked_at = -math.inf
@@ -60,6 +61,10 @@ class Orders:
                     answer = Answer(False, str(why))
                 inbox.answer(self._book.batch, id, answer)
             self._looked_at = self._book.now
+
+    def _reload(self, _request: Request) -> Answer:
+        self.is_reload_due = True
+        return Answer(True, "the config is being loaded again")
 
     def _change(self, request: Request) -> Change:
         if (change := self._book.change(request.subject)) is None:

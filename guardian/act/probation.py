@@ -15,6 +15,7 @@ class Probations:
         self._length = config.file.probation.total_seconds()
         self._all: dict[str, Probation] = book.store.get("probation", dict[str, Probation], {})
         self._names = list(actions)
+        self.begun: list[str] = []  # at this start
         self._able = [name for name in actions if actions.settings(name).gate != "dry-run"]  # ever to act
         for name, actuator in actions.items():
             said = (f"{config.actions[name].type} {each}" for each in actuator.reach() | {""})
@@ -22,6 +23,7 @@ class Probations:
             reach = {hashlib.sha256(each.encode()).hexdigest()[:16] for each in said}
             if name not in self._all or not reach <= set(self._all[name].reach):
                 self._all[name] = Probation(sorted(reach))
+                self.begun.append(name)
         self.save()
 
     def left(self, action: str) -> float:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from actuators.base import Status
 from guardian.act.actions import Actions
+from guardian.act.keys import takes_key
 from guardian.config.tables import Config, call_of
 from guardian.core.book import Book
 from guardian.core.machines import Step
@@ -84,9 +85,13 @@ class Undoing:
         """It is stored before it is previewed, so that no crash can lose it."""
         on_clear = {name: rule.on_clear for name, rule in self._rules.items()}
         waiting = (each for each in self._book.live.values() if each.state == ChangeState.QUEUED)
-        queued = [on_clear.get(each.rule) for each in waiting if each.purpose == "on_clear"]
-        if (table := on_clear.get(case.rule)) and table not in queued:
-            action, arguments = call_of(table)
+        if not (table := on_clear.get(case.rule)):
+            return
+        action, arguments = call_of(table)
+        alike = [
+            each.key for each in waiting if each.purpose == "on_clear" and on_clear.get(each.rule) == table
+        ]
+        if not (case.key in alike if takes_key(self._actions[action]) else alike):
             summary = self._book.store.mask(f"run {action} with {arguments}")
             call: dict[str, Any] = {"action": action, "preview": Preview(arguments), "summary": summary}
             own = replace(fix, case=case.id, rule=case.rule, key=case.key)  # it may be another rule's fix

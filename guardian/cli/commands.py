@@ -14,6 +14,8 @@ COMMANDS = {
     "run": ("serve", "watch, think and act, until stopped"),
     "demo": ("demo", "cool a simulated rack and mend a broken link, in a temporary folder"),
     "init": ("init", "look at this machine and write a first config"),
+    "check": ("check", "test the config, and call nothing"),
+    "reload": ("reload", "apply the config to the running Guardian, and say what changed"),
     "doctor": ("doctor", "try every sensor, action and model for real"),
     "status": ("status", "is all well?"),
     "journal": ("history", "what Guardian saw, thought and did"),

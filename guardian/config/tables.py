@@ -111,6 +111,7 @@ class Rule(Condition, frozen=True, kw_only=True):
     severity: Literal["info", "warning", "critical"] = "warning"
     depends_on: tuple[str, ...] = ()  # rules or subjects
     unusual: bool | Literal["high", "low"] = False
+    learn_for: timedelta = timedelta(days=2)  # before anything is unusual
     clear: float | None = None
     hold: timedelta = field(default=timedelta(), name="for")
     clear_for: timedelta = timedelta()

@@ -64,6 +64,9 @@ class Senses:
         rule = self._rules.get(case.rule)
         return rule is None or (case.rests_on == Evidence.LINES and not rule.is_for_lines)
 
+    def is_watched(self, case: Case) -> bool:
+        return self._readings.is_watched(case)
+
     def level(self, case: Case) -> float | None:
         return self.board.level(self._rules[case.rule], case.key, self._book.now)
 

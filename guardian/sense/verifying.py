@@ -41,7 +41,7 @@ class Verifier:
     def _close_unjudged(self, case: Case) -> None:
         rule = self._rules.get(case.rule)
         reading = rule and is_about(rule, case.key) and self._board.get(rule.watch, case.key)
-        if not (rule and reading):
+        if not (rule and reading and self._senses.is_watched(case)):
             self._incidents.close(case, "gone", "it is no longer watched")
         elif self._board.judge(rule, reading, self._book.now, self._book.wall) == Verdict.LIFTED:
             self._incidents.close(case, "lifted", "the rule's `when` or `during` no longer applies")

@@ -68,11 +68,12 @@ class ServiceNeeds:
         return sorted({str(Path(path).parent.absolute()) for path in found if path})
 
 
-class _NotingReader(Reader):
+class NotingReader(Reader):
     """The service will have secrets that whoever writes its unit has not."""
 
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder)
+    def __init__(self, config: Path | None) -> None:
+        super().__init__(config.parent if config else Path.cwd())
+        self.lacking: list[Wrong] = []
         self.named: dict[str, list[str]] = {"env": [], "credential": [], "file": []}
 
     def secret_from(self, source: str, name: Any, where: str) -> str:
@@ -81,16 +82,23 @@ class _NotingReader(Reader):
         self.named[source].append(name)
         try:
             return super().secret_from(source, name, where)
-        except Wrong:
+        except Wrong as lack:
+            self.lacking.append(lack)
             is_url = "url" in where.rpartition(".")[2].lower()
             return STAND_INS.get(where.lower(), "https://secret.invalid/" if is_url else "secret" * 8)
 
 
-def needs_of(path: Path) -> ServiceNeeds:
-    reader = _NotingReader(path.parent)
+def checked(path: Path | None, reader: Reader) -> Config:
+    """Raises ConfigError. It calls nothing, and leaves the state alone."""
     config = load(path, reader)
     with TemporaryDirectory() as scratch:  # for the checks that only the parts themselves can make
         Parts(msgspec.structs.replace(config, state_dir=Path(scratch)), Clock()).close()
+    return config
+
+
+def needs_of(path: Path) -> ServiceNeeds:
+    reader = NotingReader(path)
+    config = checked(path, reader)
     file, needs = config.file, config.needs()
     keys = [model.api_key_env for model in file.model if model.api_key_env]
     code = [place for part in config.parts() for place in part.code]
@@ -100,7 +108,7 @@ def needs_of(path: Path) -> ServiceNeeds:
         state_is_default=file.state_dir is None,
         tick=file.tick,
         writes=list(dict.fromkeys(folder for each in needs for folder in each.written_folders())),
-        reads=[Path(__file__), *code, *config.secret_files, *_paths(config)],
+        reads=[Path(__file__), *code, *config.included, *config.secret_files, *_paths(config)],
         variables=sorted({*reader.named["env"], *keys}),
         credentials=sorted(set(reader.named["credential"])),
         groups=[group for each in needs for group in each.groups],
