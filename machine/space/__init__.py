@@ -1,4 +1,4 @@
-"""The mounts, what fills them, and what may be done about it."""
+"""The mounts, and what fills them."""
 
 from pathlib import Path
 
