@@ -164,9 +164,14 @@ class Ledger:
 
 
 def _add(batch: Batch, day: Day, charge: Charge, *amounts: int) -> None:
+    add_spending(batch, day.number, day.date, charge.rule, charge.model, *amounts)
+
+
+def add_spending(batch: Batch, number: int, date: str, rule: str, model: str, *amounts: int) -> None:
+    """The amounts are calls, nano-dollars, and tokens in and out."""
     batch.execute(
         """INSERT INTO spend VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
         calls = calls + excluded.calls, nano = nano + excluded.nano,
         tokens_in = tokens_in + excluded.tokens_in, tokens_out = tokens_out + excluded.tokens_out""",
-        *(day.number, day.date, charge.rule, charge.model, *amounts),
+        *(number, date, rule, model, *amounts),
     )

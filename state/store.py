@@ -1,5 +1,6 @@
 """The one SQLite file that is the truth, and the batches in which it changes."""
 
+import errno
 import os
 import sqlite3
 import tempfile
@@ -12,7 +13,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from state import schema
+from state import reserve, schema
 from state.clock import Anchor, Clock, Timeline
 from state.journal import FORMAT, Journal
 from state.records import LIVE, Case, CaseState, Change
@@ -82,6 +83,7 @@ class Store:
         self._path = folder / FILE
         self._lock = threading.RLock()
         self.is_journal_behind = False
+        self._keeps_reserve = False
         self.writes = 0  # by this process
         self._listeners: list[Callable[[dict[str, Any]], None]] = []
         with self._explained():
@@ -150,6 +152,8 @@ class Store:
                 self._check_file()
                 disk = os.statvfs(self.folder)
                 is_tight = disk.f_bavail * disk.f_frsize < LEAST_ROOM or (disk.f_files and not disk.f_favail)
+                with self._lock:
+                    is_tight = is_tight and not reserve.is_left(self._db, self._path)
                 if is_tight or disk.f_flag & os.ST_RDONLY:
                     # Only a try can tell: root has a reserve, and some file systems give no figures.
                     _try_writing(self.folder)
@@ -165,11 +169,29 @@ class Store:
         """A backup is behind the journal files, which would take its new events for ones that they hold."""
         with self._explained():
             written = self._journal.last_written()
-        if written > (known := self.query("SELECT coalesce(max(seq), 0) FROM sqlite_sequence")[0][0]):
-            batch.execute("DELETE FROM sqlite_sequence")
-            batch.execute("INSERT INTO sqlite_sequence VALUES ('events', ?)", written)
-            text = f"{FILE} is {written - known} events older than the journal; what they spent is forgotten"
+        if missed := self.number_events_after(written, batch):
+            text = f"{FILE} is {missed} events older than the journal; what they spent is forgotten"
             batch.record("restored", text)
+
+    def number_events_after(self, seq: int, batch: Batch) -> int:
+        """Gives how many numbers that skips."""
+        known: int = self.query("SELECT coalesce(max(seq), 0) FROM sqlite_sequence")[0][0]
+        if seq > known:
+            batch.execute("DELETE FROM sqlite_sequence")
+            batch.execute("INSERT INTO sqlite_sequence VALUES ('events', ?)", seq)
+        return max(0, seq - known)
+
+    def copy_to(self, path: Path) -> None:
+        """As it is at one moment. A writer in another process waits meanwhile."""
+        with self._lock, self._explained(), closing(sqlite3.connect(path)) as copy:
+            copy.execute("PRAGMA synchronous = OFF")
+            self._db.backup(copy)
+
+    def keep_reserve(self) -> None:
+        """From now on; see `reserve`."""
+        self._keeps_reserve = True
+        with self._lock, suppress(OSError, sqlite3.OperationalError):
+            reserve.fill(self._db, self._path)
 
     def now(self) -> float:
         """The timeline: seconds that never jump, go on across restarts and count suspended time."""
@@ -238,8 +260,11 @@ class Store:
                 events = self._not_in_journal()
                 self._db.execute("COMMIT")
                 self.writes += 1
-            except BaseException:
+            except BaseException as error:
                 self._db.rollback()
+                if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL:
+                    for _ in range(4):  # for the next try, on a disk where even an overwrite takes new blocks
+                        reserve.give_up_piece(self._path)
                 raise
             # The batch is safe by now. If the journal stays behind, the next write fails.
             with suppress(OSError, sqlite3.OperationalError):
@@ -254,7 +279,12 @@ class Store:
     def _catch_up(self, events: list[tuple[int, bytes]]) -> None:
         self.is_journal_behind = True
         while events:
-            self._journal.append(events)
+            try:
+                self._journal.append(events)
+            except OSError as error:
+                if error.errno in (errno.ENOSPC, errno.EDQUOT) and reserve.give_up_piece(self._path):
+                    continue
+                raise
             events = self._not_in_journal() if len(events) == EVENTS_AT_ONCE else []
         self.is_journal_behind = False
 
@@ -263,6 +293,8 @@ class Store:
         batch.put("anchor", self.timeline.anchor())
         with self._lock, suppress(OSError):
             batch.put("journal", self._journal.sync())
+        if self._keeps_reserve:
+            self.keep_reserve()
 
     def close(self) -> None:
         with self._lock:

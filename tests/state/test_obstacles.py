@@ -43,3 +43,18 @@ def test_a_disk_that_takes_no_more_is_an_obstacle_while_that_lasts(tmp_path, ope
     store.close()
     mount(tmp_path, "remount,ro")
     assert "Read-only" in open_store().obstacle()
+
+
+@in_own_mounts
+def test_a_reserve_outlasts_a_writer_that_takes_every_free_byte(tmp_path, open_store):
+    mount(tmp_path, "size=16m")
+    store = open_store()
+    store.keep_reserve()
+    with (tmp_path / "runaway.log").open("ab", buffering=0) as log:
+        for number in range(100):
+            with suppress(OSError):
+                while log.write(bytes(1 << 20)):
+                    pass
+            with store.write() as batch:
+                batch.record("warning", f"{number} " + "x" * 300)
+            assert (store.is_journal_behind, store.obstacle()) == (False, "")

@@ -1,0 +1,74 @@
+"""`guardian backup`, and the way back."""
+
+import shutil
+import zipfile
+
+import pytest
+
+from tests.home import HEAT, model_table
+from tests.models import say
+
+FIX = 'actions = ["cool"]\nfix = { action = "cool" }'
+
+
+def spent(home):
+    budget = home.json("budget")
+    return budget["calls_today"], budget["total_usd"]
+
+
+@pytest.mark.parametrize("loss", ["nothing", "the state file", "all"])
+def test_a_restore_keeps_what_was_spent_and_revives_no_approval(home, model, tmp_path, loss):
+    model.script = lambda _: say("Fine.")
+    home.write("heat", 91)
+    home.configure(model_table(model), HEAT.replace('"auto"', '"confirm"'), FIX).simulate()
+    old = home.see("pending")["change"]
+    home.write("var/known-good/app/secret.copy", "hunter2")
+    home.write("var/token", "old")
+    home.cli("ask", "How is it?")
+    before = spent(home)
+    home.cli("backup", file := tmp_path / "copy.zip")
+    assert file.stat().st_mode & 0o777 == 0o600
+    assert not [name for name in zipfile.ZipFile(file).namelist() if "known-good" in name]
+    assert "stop it" in home.cli("backup", "--restore", file, status=1)
+    home.cli("ask", "And now?")
+    home.write("var/token", "new")
+    home.order("deny", old)
+    after = spent(home)
+    home.end_simulation()
+
+    if loss == "the state file":
+        (home.state / "state.db").write_text("garbage")
+    elif loss == "all":
+        shutil.rmtree(home.state)
+    for _ in range(2):
+        home.cli("backup", "--restore", file)
+        assert spent(home) == (before if loss == "all" else after) != (0, 0)
+    assert (home.state / "token").read_text() == ("old" if loss == "all" else "new")
+    home.simulate().wait(lambda: home.status()["pending"])
+    assert not home.order("approve", old).ok
+    assert home.ran == []
+    numbers = [event["seq"] for event in home.events()]
+    assert (numbers, home.kinds()[0]) == (sorted(set(numbers)), "opened")
+
+
+def test_bad_input_loses_nothing(home, tmp_path):
+    home.write("heat", 50)
+    home.configure(HEAT)
+    assert "there is no state" in home.cli("backup", tmp_path, status=1)
+    home.simulate().end_simulation()
+    assert "is no backup" in home.cli("backup", home.config, status=1)
+    home.cli("backup", tmp_path)
+    (good,) = tmp_path.glob("guardian-*.zip")
+    (tmp_path / "cut.zip").write_bytes(good.read_bytes()[:-100])
+    with zipfile.ZipFile(tmp_path / "hollow.zip", "w") as hollow:
+        hollow.writestr("guardian-backup.json", zipfile.ZipFile(good).read("guardian-backup.json"))
+        hollow.writestr("state.db", "garbage" * 100)
+    state = (home.state / "state.db").read_bytes()
+    for name, why in (
+        ("cut.zip", "damaged"),
+        ("hollow.zip", "its state.db is damaged"),
+        ("none", "No such file"),
+    ):
+        assert why in home.cli("backup", "--restore", tmp_path / name, status=1)
+    assert (home.state / "state.db").read_bytes() == state
+    assert not list(home.state.glob("*restor*"))
