@@ -44,6 +44,8 @@ class Daemon:
             self.parts = parts = Parts(config, clock, topics.will(config))
             stack.callback(parts.close)
             parts.store.check_integrity()
+            if any(part.type == "free_space" for part in config.actions.values()):
+                parts.store.keep_reserve()
             parts.store.subscribe(daemon_log.echo)
             self.loop = loop = Loop(parts, dry_run)
             self._hears_orders = post.listen(loop.check_mail)

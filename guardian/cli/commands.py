@@ -37,6 +37,7 @@ COMMANDS = {
     "fleet": ("fleet", "show every Guardian that shares the broker"),
     "eval": ("eval", "score a model in the fault lab"),
     "service": ("service", "write a systemd unit from the config, and start it"),
+    "backup": ("backup", "copy the state while Guardian runs, or bring a copy back"),
     "schema": ("schema", "print the config's JSON Schema, for editors"),
     "completion": ("completion", "print the shell code that completes these commands"),
 }

@@ -102,6 +102,7 @@ ACTIONS = Kinds(
     {
         "command": "actuators.command:CommandActuator",
         "edit": "actuators.edit:EditActuator",
+        "free_space": "actuators.free_space:FreeSpaceActuator",
         "git": "actuators.files.git:GitActuator",
         "http": "actuators.http:HttpActuator",
         "mqtt": "actuators.mqtt:MqttActuator",
