@@ -145,7 +145,9 @@ class Bus:
             self._connect_to_user()
         # In one piece: systemd overlooks a first message that arrives together with BEGIN.
         self._socket.sendall(b"\0" + make_auth_external() + BEGIN)
-        if not self._socket.recv(256).startswith(b"OK "):
+        answer, _, rest = self._socket.recv(256).partition(b"\r\n")
+        self._received += rest  # signals may follow at once
+        if not answer.startswith(b"OK "):
             raise PermissionError(f"{self.manager} does not admit this account")
         if is_shared:
             self._ask(message_bus.Hello(), TIMEOUT)

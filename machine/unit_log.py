@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from machine.bus import SYSTEM, locate, manager_of
+from machine.units import Unit
 from plumbing.programs import capture
 
 MAX_LINES = 20_000
@@ -45,11 +47,19 @@ def lines(subject: str, count: int = 200, since: float = 0, until: float = 0) ->
     return search(matches, count, since, until)
 
 
-def last_job(subject: str) -> Line | None:
-    """What systemd last said of a job for that unit, since the host booted."""
+def last_job(subject: str) -> str:
+    """A unit's last start or stop since the host booted, as `Line.job`; empty if the journal shows none."""
     manager, name = locate(subject)
     about = [f"UNIT={name}", "_PID=1"] if manager == SYSTEM else [f"USER_UNIT={name}", f"_UID={manager.uid}"]
-    return next(iter(search(["--boot", *about, "JOB_TYPE=start", "JOB_TYPE=stop"], 1)), None)
+    with suppress(OSError, IndexError):
+        return search(["--boot", *about, "JOB_TYPE=start", "JOB_TYPE=stop"], 1)[0].job
+    return ""
+
+
+def was_stopped(unit: Unit) -> bool:
+    """Whether a unit is down by its owner's wish. Without the journal, only a failure is known not to be."""
+    job = last_job(unit.subject)
+    return job.startswith("stop") if job else unit.active_state != "failed"
 
 
 def search(matches: Sequence[str], count: int, since: float = 0, until: float = 0) -> list[Line]:

@@ -53,6 +53,7 @@ class Schedule(Struct, frozen=True):
 class Unit(Struct, frozen=True, kw_only=True):
     subject: str  # "unit:nginx.service", "unit:lab/app.service"
     name: str
+    aliases: tuple[str, ...] = ()
     manager: str = ""  # the account whose systemd runs it; empty for the system's
     description: str = ""
     load_state: str = "loaded"  # or "not-found", "masked", "bad-setting", "error"
@@ -213,6 +214,7 @@ def _unit(bus: Bus, has: dict[str, Any]) -> Unit:
     return Unit(
         subject=bus.manager.subject(has["Id"]),
         name=has["Id"],
+        aliases=tuple(name for name in names("Names") if name != has["Id"]),
         manager=account,
         description=has.get("Description", ""),
         load_state=has["LoadState"],

@@ -1,0 +1,1 @@
+"""The `systemd` sensor: the units of the system and of its users."""
