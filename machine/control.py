@@ -75,8 +75,9 @@ def run(subject: str, how: How, timeout: float = 90) -> None:
         unit = read(bus, name)
         if unit.needs_daemon_reload or unit.load_state != "loaded":
             bus.call("Reload", timeout=timeout)
-        if how != "reload" and (unit.active_state == "failed" or unit.restarts):
-            bus.call("ResetFailedUnit", "s", name)  # or its start limit may refuse
+        # Or its start limit may refuse. But systemd deletes a transient unit that is no longer failed.
+        if how != "reload" and (unit.active_state == "failed" or unit.restarts) and not unit.transient:
+            bus.call("ResetFailedUnit", "s", name)
         if how == "start" and unit.sub_state.startswith("auto-restart"):
             how = "restart"  # a start would sit out the unit's RestartSec
         job = bus.call(f"{how.title()}Unit", "ss", name, "replace")
