@@ -5,12 +5,16 @@ from typing import Any
 
 from msgspec import field
 
-from actuators import process
+from actuators import keys, process
 from actuators.base import ActionSettings, Arguments, Context, Outcome, Refused
 from actuators.declared import Declared, DeclaredActuator, Value, fill, spell
 from actuators.files.tree import is_within
 from plumbing.needs import Command, Needs
 from state.records import Preview
+
+# No option, and nothing that a shell, `env` or `curl` would read as more than a name.
+_WORD = r"[\w/][\w.,:@%+/-]*"
+_WORDS = rf"{_WORD}( \w[\w.,:@%+-]*)*"
 
 
 class CommandSettings(ActionSettings, kw_only=True, frozen=True):
@@ -27,6 +31,8 @@ class CommandSettings(ActionSettings, kw_only=True, frozen=True):
             raise ValueError("argv: a command and its environment cannot hold a NUL character")
         if "=" in "".join(self.env):
             raise ValueError("env: a name cannot hold '='")
+        if "key" not in self.parameters and keys.is_in(self.argv[:1] + self.undo[:1]):
+            raise ValueError("argv: {key} cannot choose the program; pass it as an argument")
         Declared(self.parameters).require_used(self.argv + self.undo)
 
     def needs(self) -> Needs:
@@ -34,14 +40,18 @@ class CommandSettings(ActionSettings, kw_only=True, frozen=True):
         return Needs(commands=[Command(argv, env=self.env, blanks=self.parameters) for argv in argvs])
 
 
-class CommandActuator(DeclaredActuator):
+class CommandActuator(DeclaredActuator, keys.KeyedActuator):
     Settings = CommandSettings
     settings: CommandSettings
     does = "Run a declared command."
 
     def __init__(self, settings: CommandSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.previews_at_once = not settings.parameters  # filled words are looked up on disk
+        self._keyed = [word for word in settings.argv + settings.undo if keys.is_in([word])]
+        self.takes_key = bool(self._keyed) and "key" not in settings.parameters
+        self.previews_at_once = not (
+            settings.parameters or self.takes_key
+        )  # filled words are looked up on disk
         self.declared = Declared(settings.parameters)
         self.can_undo = self.undo_if_useless = bool(settings.undo)
 
@@ -53,9 +63,13 @@ class CommandActuator(DeclaredActuator):
         programs = [word for word in self.settings.argv[:1] + self.settings.undo[:1] if "{" not in word]
         return process.missing_programs(programs, self.context.folder, self.settings.env.get("PATH"))
 
-    def preview(self, arguments: Arguments) -> Preview:
+    def preview_with(self, arguments: Arguments, key: str | None) -> Preview:
         chosen = self.declared.choose(arguments)
-        argv, undo = (self._fill(template, chosen) for template in (self.settings.argv, self.settings.undo))
+        if key:  # inside a longer argument, a space might split it for a shell
+            keys.checked(key, _WORDS if set(self._keyed) == {"{key}"} else _WORD, "a command")
+        argv, undo = (
+            self._fill(template, chosen, key) for template in (self.settings.argv, self.settings.undo)
+        )
         line = shlex.join(argv)
         return Preview(chosen, (f"command:{line}",), f"run {line}", "ran", plan={"argv": argv, "undo": undo})
 
@@ -69,8 +83,8 @@ class CommandActuator(DeclaredActuator):
     def _run(self, argv: list[str]) -> Outcome:
         return process.run(argv, self.context.folder, self.timeout, self.settings.env, mask=self.context.mask)
 
-    def _fill(self, template: tuple[str, ...], chosen: Arguments) -> list[str]:
-        argv = [fill(word, chosen) for word in template]
+    def _fill(self, template: tuple[str, ...], chosen: Arguments, key: str | None) -> list[str]:
+        argv = [fill(word, chosen, key=key) for word in template]
         protected = self.context.protected
         for word in (word for word in argv if word not in template):
             for name in filter(None, (word, word.partition("=")[2])):

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from actuators import keys
 from actuators.base import Actuator, Arguments, Refused
 from plumbing.tools import Schema, schema
 
@@ -17,11 +18,17 @@ def spell(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def fill(template: str, arguments: Arguments, escape: Callable[[str], str] = str) -> str:
+def fill(
+    template: str, arguments: Arguments, escape: Callable[[str], str] = str, key: str | None = None
+) -> str:
     """Braces around anything but an argument's name stay, as in `--format {{.Names}}`."""
-    return PLACEHOLDER.sub(
-        lambda found: escape(spell(arguments[found[1]])) if found[1] in arguments else found[0], template
-    )
+
+    def filled(found: re.Match[str]) -> str:
+        if found[1] in arguments:
+            return escape(spell(arguments[found[1]]))
+        return escape(key) if key and keys.BLANK.match(template, found.start()) else found[0]
+
+    return PLACEHOLDER.sub(filled, template)
 
 
 class Declared:

@@ -8,6 +8,7 @@ from urllib.parse import quote, urlsplit
 
 from msgspec import field
 
+from actuators import keys
 from actuators.base import ActionSettings, Arguments, Context, Outcome, Status
 from actuators.declared import PLACEHOLDER, Declared, DeclaredActuator, Value, fill, spell
 from actuators.excerpt import Excerpt
@@ -39,7 +40,7 @@ class HttpActionSettings(ActionSettings, kw_only=True, frozen=True):
                 raise ValueError(f"headers.{name}: a header is a plain name and one line of text")
 
 
-class HttpActuator(DeclaredActuator):
+class HttpActuator(DeclaredActuator, keys.KeyedActuator):
     Settings = HttpActionSettings
     settings: HttpActionSettings
     does = "Call a declared URL."
@@ -48,6 +49,8 @@ class HttpActuator(DeclaredActuator):
     def __init__(self, settings: HttpActionSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.declared = Declared(settings.parameters)
+        templates = settings.url, json.dumps(settings.body), *settings.headers.values()
+        self.takes_key = keys.is_in(templates) and "key" not in settings.parameters
 
     def reach(self) -> set[str]:
         request = (
@@ -57,20 +60,25 @@ class HttpActuator(DeclaredActuator):
             {request} | self.declared.reach() | {f"header {name.lower()}" for name in self.settings.headers}
         )
 
-    def preview(self, arguments: Arguments) -> Preview:
+    def preview_with(self, arguments: Arguments, key: str | None) -> Preview:
         chosen = self.declared.choose(arguments)
-        url = _public(fill(self.settings.url, chosen, _for_url))
-        values = ", ".join(f"{name}={spell(value)}" for name, value in chosen.items())
+        if key:  # a header, or a body of no known type, escapes nothing
+            keys.checked(key, r"[\w/][\w .,:@+()/-]*", "a request")
+        url = _public(fill(self.settings.url, chosen, _for_url, key))
+        said = chosen | ({"key": key} if key else {})
+        values = ", ".join(f"{name}={spell(value)}" for name, value in said.items())
         summary = f"{self.settings.method} {url}" + (f" with {values}" if values else "")
-        return Preview(chosen, (f"http:{url}",), summary, digest((summary + self._body(chosen)).encode()))
+        target = f"http:{url}" + f" for {key}" * bool(key)  # one URL may serve many devices
+        return Preview(chosen, (target,), summary, digest((summary + self._body(chosen, key)).encode()))
 
     def apply(self, preview: Preview, why: str) -> Outcome:
         chosen, timeout = self.declared.choose(preview.arguments), self.timeout
+        key = preview.plan.get("key")
         request = {
             "method": self.settings.method,
-            "url": fill(self.settings.url, chosen, _for_url),
-            "headers": self._headers(chosen),
-            "body": self._body(chosen),
+            "url": fill(self.settings.url, chosen, _for_url, key),
+            "headers": self._headers(chosen, key),
+            "body": self._body(chosen, key),
             "timeout": timeout,
         }
         try:
@@ -85,18 +93,21 @@ class HttpActuator(DeclaredActuator):
         excerpt.add(body.encode())
         return Outcome(Status(status), excerpt.after(verdict, broke_off=not is_whole))
 
-    def _headers(self, chosen: Arguments) -> dict[str, str]:
-        headers = {name.lower(): fill(value, chosen).strip() for name, value in self.settings.headers.items()}
+    def _headers(self, chosen: Arguments, key: str | None = None) -> dict[str, str]:
+        headers = {
+            name.lower(): fill(value, chosen, key=key).strip()
+            for name, value in self.settings.headers.items()
+        }
         body = self.settings.body
         if isinstance(body, dict) or body.lstrip().startswith(('{"', "{\n", "{ ", "[")):
             headers.setdefault("content-type", "application/json")
         return headers
 
-    def _body(self, chosen: Arguments) -> str:
+    def _body(self, chosen: Arguments, key: str | None = None) -> str:
         if isinstance(self.settings.body, dict):
-            return json.dumps(_filled(self.settings.body, chosen))
+            return json.dumps(_filled(self.settings.body, chosen, key))
         return fill(
-            self.settings.body, chosen, _escape_for(self._headers({}).get("content-type", "").lower())
+            self.settings.body, chosen, _escape_for(self._headers({}).get("content-type", "").lower()), key
         )
 
 
@@ -117,13 +128,13 @@ def _escape_for(content_type: str) -> Callable[[str], str]:
     return _for_url if "urlencoded" in content_type else str
 
 
-def _filled(template: Any, chosen: Arguments) -> Any:
+def _filled(template: Any, chosen: Arguments, key: str | None) -> Any:
     """A string that is one blank and nothing else keeps the value's own type."""
     if isinstance(template, dict):
-        return {key: _filled(value, chosen) for key, value in template.items()}
+        return {name: _filled(value, chosen, key) for name, value in template.items()}
     if isinstance(template, list):
-        return [_filled(value, chosen) for value in template]
+        return [_filled(value, chosen, key) for value in template]
     if not isinstance(template, str):
         return template
     whole = PLACEHOLDER.fullmatch(template)
-    return chosen[whole[1]] if whole and whole[1] in chosen else fill(template, chosen)
+    return chosen[whole[1]] if whole and whole[1] in chosen else fill(template, chosen, key=key)

@@ -10,8 +10,9 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from actuators.base import ActionSettings, Actuator, Arguments, Context, Outcome, Refused, Status
-from actuators.declared import MAX_OPTIONS, spell
+from actuators import keys
+from actuators.base import ActionSettings, Arguments, Context, Outcome, Refused, Status
+from actuators.declared import MAX_OPTIONS, fill, spell
 from plumbing.fields import pick
 from plumbing.states import is_same_state
 from plumbing.tools import Schema, schema
@@ -44,6 +45,8 @@ class MqttActionSettings(ActionSettings, kw_only=True, frozen=True):
             raise ValueError("range: must be [lowest, highest]")
         if self.state_field and not self.state_topic:
             raise ValueError("state_field: needs a `state_topic`")
+        if keys.is_in([self.state_topic or ""]) and not keys.is_in([self.topic, self.template or ""]):
+            raise ValueError("state_topic: has {key}, so `topic` or `template` needs it too")
         if self.state_topic == self.topic:
             raise ValueError("state_topic: must differ from `topic`, or the command would confirm itself")
         if self.template is not None:
@@ -54,13 +57,14 @@ class MqttActionSettings(ActionSettings, kw_only=True, frozen=True):
             if not PLACEHOLDER.search(self.template):
                 raise ValueError("template: must contain {payload}")
 
-    def message(self, payload: Payload) -> str:
+    def message(self, payload: Payload, key: str | None = None) -> str:
         if self.template is None:
             return spell(payload)
-        return PLACEHOLDER.sub(lambda _: json.dumps(payload), self.template)
+        template = fill(self.template, {}, lambda text: json.dumps(text)[1:-1], key)
+        return PLACEHOLDER.sub(lambda _: json.dumps(payload), template)
 
 
-class MqttActuator(Actuator):
+class MqttActuator(keys.KeyedActuator):
     Settings = MqttActionSettings
     settings: MqttActionSettings
     does = "Send a command to a device."
@@ -70,6 +74,7 @@ class MqttActuator(Actuator):
     def __init__(self, settings: MqttActionSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.can_undo = self.undo_if_useless = settings.undo is not None
+        self.takes_key = keys.is_in([settings.topic, settings.template or ""])
         self._listed = {spell(payload): payload for payload in settings.payloads}
         self._whole = all(isinstance(end, int) for end in settings.range or ())
 
@@ -103,25 +108,28 @@ class MqttActuator(Actuator):
     def unavailable(self) -> str:
         return self.context.broker.problem if self.context.broker else NO_BROKER
 
-    def preview(self, arguments: Arguments) -> Preview:
+    def preview_with(self, arguments: Arguments, key: str | None) -> Preview:
         if set(arguments) != {"payload"}:
             raise Refused("give exactly one argument, `payload`")
         payload = self._allowed(arguments["payload"])
-        message = self.settings.message(payload)
+        if key:
+            keys.checked(key, r"[^+#${}][^+#{}]*", "a topic")
+        topic, message = fill(self.settings.topic, {}, key=key), self.settings.message(payload, key)
+        is_shared = key and topic == self.settings.topic  # one topic serves many devices
         return Preview(
             arguments={"payload": payload if self.settings.range else spell(payload)},
-            targets=(f"topic:{self.settings.topic}",),
-            summary=f"publish {message} to {self.settings.topic}",
+            targets=(f"topic:{topic} for {key}" if is_shared else f"topic:{topic}",),
+            summary=f"publish {message} to {topic}",
             result=message,
         )
 
     def apply(self, preview: Preview, why: str) -> Outcome:
-        return self._publish(self._allowed(preview.arguments["payload"]))
+        return self._publish(self._allowed(preview.arguments["payload"]), preview.plan.get("key"))
 
     def undo(self, preview: Preview, receipt: dict[str, Any], why: str) -> Outcome:
         if self.settings.undo is None:
             return super().undo(preview, receipt, why)
-        return self._publish(self.settings.undo)
+        return self._publish(self.settings.undo, preview.plan.get("key"))
 
     def _allowed(self, given: object) -> Payload:
         text = spell(given) if isinstance(given, Payload) else None
@@ -135,26 +143,29 @@ class MqttActuator(Actuator):
             raise Refused(f"payload must be a {'whole ' * self._whole}number from {lowest} to {highest}")
         return int(number) if number.is_integer() else number
 
-    def _publish(self, payload: Payload) -> Outcome:
+    def _publish(self, payload: Payload, key: str | None) -> Outcome:
         settings, broker = self.settings, self.context.broker
         if broker is None:
             return Outcome(Status.LASTING, NO_BROKER)
-        message, timeout = settings.message(payload), self.timeout
+        topic, state_topic = (
+            fill(each or "", {}, key=key) for each in (settings.topic, settings.state_topic)
+        )
+        message, timeout = settings.message(payload, key), self.timeout
         deadline, confirmed = time.monotonic() + timeout, threading.Event()
 
         def hear(_topic: str, state: bytes, retained: bool) -> None:
             if not retained and self._confirms(state, payload):
                 confirmed.set()
 
-        cancel = broker.subscribe(settings.state_topic, hear) if settings.state_topic else None
+        cancel = broker.subscribe(state_topic, hear) if state_topic else None
         try:
-            broker.publish(settings.topic, message, timeout)
-            done = f"published {message} to {settings.topic}"
+            broker.publish(topic, message, timeout)
+            done = f"published {message} to {topic}"
             if not cancel:
                 return Outcome(Status.SUCCESS, done)
             if confirmed.wait(deadline - time.monotonic()):
-                return Outcome(Status.SUCCESS, f"{done}, and {settings.state_topic} confirmed it")
-            return Outcome(Status.UNKNOWN, f"{done}, but {settings.state_topic} did not confirm it in time")
+                return Outcome(Status.SUCCESS, f"{done}, and {state_topic} confirmed it")
+            return Outcome(Status.UNKNOWN, f"{done}, but {state_topic} did not confirm it in time")
         except ConnectionError as error:
             return Outcome(Status.PASSING, f"nothing was sent: {error}")
         except PermissionError as error:

@@ -11,6 +11,7 @@ from plumbing.fields import pick
 from sensors.base import Value
 
 LONGEST_TEXT = 500
+LONGEST_LIST = 16_000
 LONGEST_SECRET = 8000  # that may begin within that text
 SHORTEST_FRESHNESS = 10.0
 
@@ -45,9 +46,18 @@ def freshness(interval: float) -> float:
 
 def read_value(data: bytes, field: str | None = None, mask: Callable[[str], str] = str) -> Value:
     """The bare value, or the one at a dotted path in JSON. Raises Unreadable."""
+    found = decode(data, must_be_json=bool(field))
+    try:
+        return plain(pick(found, field) if field else found, mask)
+    except KeyError:
+        raise MissingField(field or "", found) from None
+
+
+def decode(data: bytes, must_be_json: bool) -> Any:
+    """Raises Unreadable."""
     try:
         text = data.decode("utf-8-sig").strip(" \t\r\n\0")
-        found = _JSON.decode(text) if field or text.startswith(("{", '"')) else text
+        found = _JSON.decode(text) if must_be_json or text.startswith(("{", '"')) else text
     except UnicodeDecodeError:
         raise Unreadable("it is not UTF-8 text") from None
     except ValueError as error:
@@ -56,10 +66,15 @@ def read_value(data: bytes, field: str | None = None, mask: Callable[[str], str]
         raise Unreadable("its JSON is nested too deeply") from None
     if not text:
         raise Unreadable("it is empty")
+    return found
+
+
+def members(value: Value | None) -> list[Any] | None:
+    """A list is kept as its JSON. None for any other value."""
     try:
-        return _plain(pick(found, field) if field else found, mask)
-    except KeyError:
-        raise MissingField(field or "", found) from None
+        return json.loads(value) if isinstance(value, str) and value.startswith("[") else None
+    except (ValueError, RecursionError):
+        return None
 
 
 def names_position(*names: str) -> bool:
@@ -75,7 +90,12 @@ def holds_position(value: Value | None) -> bool:
     return isinstance(value, str) and _POSITION_TEXT.search(value) is not None
 
 
-def _plain(found: Any, mask: Callable[[str], str]) -> Value:
+def plain(found: Any, mask: Callable[[str], str]) -> Value:
+    """Raises Unreadable."""
+    if isinstance(found, str) and len(found) > LONGEST_TEXT and members(found) is not None:
+        found = _JSON.decode(found)  # a list that was cut would seem to lack members
+    if isinstance(found, list) and not any(isinstance(each, dict | list) for each in found):
+        return _list_text(found)
     if isinstance(found, str):
         if len(found) > LONGEST_TEXT:  # the cut must not leave half a secret
             return _short(mask(found[: LONGEST_TEXT + LONGEST_SECRET]))
@@ -89,6 +109,13 @@ def _plain(found: Any, mask: Callable[[str], str]) -> Value:
     if found is None:
         raise Unreadable("it is null")
     raise Unreadable(f"it holds several values; set `field` to reach one of: {_field_names(found)}")
+
+
+def _list_text(found: list[Any]) -> str:
+    whole = [int(each) if isinstance(each, float) and each.is_integer() else each for each in found]
+    if len(text := json.dumps(whole, ensure_ascii=False)) > LONGEST_LIST:
+        raise Unreadable(f"its list is longer than {LONGEST_LIST:,} characters")
+    return text.encode(errors="replace").decode()
 
 
 def _field_names(document: Any) -> str:

@@ -3,6 +3,7 @@
 import os
 import re
 import socket
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -10,23 +11,29 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from msgspec.structs import replace
 
-from guardian.config import locate
-from guardian.config.discovery import built_in_tables
+from guardian.config import locate, stand_ins
+from guardian.config.including import Spread
 from guardian.config.kinds import ACTIONS, SENSORS, Kinds
 from guardian.config.reader import Reader, Wrong, nearest
 from guardian.config.roles import BUILT_IN_ROLES, RESERVED_TOOLS
+from guardian.config.shorthand import spelled_out
 from guardian.config.tables import Config, File, Part, Table
 
 
 def load(path: Path | None, reader: Reader | None = None) -> Config:
-    table = locate.read_toml(path) if path else watch_this_host()
+    spread = Spread(path) if path else None
+    table, included = (spread.table, spread.included) if spread else (watch_this_host(), ())
     try:
-        return _build(path, table, reader or Reader(path.parent if path else Path.cwd()))
+        return replace(
+            _build(path, table, reader or Reader(path.parent if path else Path.cwd())), included=included
+        )
     except Wrong as error:
         raise wrong_config(path, error) from None
 
 
 def wrong_config(path: Path | None, error: Exception) -> locate.ConfigError:
+    with suppress(locate.ConfigError):  # a file may have changed since
+        path = path and Spread(path).origin(str(error))
     return locate.ConfigError(f"{path or 'GUARDIAN_MODEL, OPENAI_BASE_URL or GUARDIAN_PRICE'}: {error}")
 
 
@@ -69,11 +76,11 @@ def _build(path: Path | None, table: Table, reader: Reader) -> Config:
         for name in getattr(file, kind):
             if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
                 raise Wrong(f"{kind}.{name}", "a name has at most 64 letters, digits, _ and -")
-    added = built_in_tables(file, file.discover) if file.discover else {}
-    _check_stand_ins(file)
+    built_in, added = stand_ins.names(file), stand_ins.tables_to_add(file) if file.discover else {}
     if added:
         more = reader.read(added, File, "")
         file = replace(file, **{kind: getattr(file, kind) | getattr(more, kind) for kind in added})
+    file = replace(file, rule={name: spelled_out(name, rule) for name, rule in file.rule.items()})
     config = Config(
         path=path,
         folder=reader.folder,
@@ -85,29 +92,19 @@ def _build(path: Path | None, table: Table, reader: Reader) -> Config:
         actions={name: _part(reader, ACTIONS, name, table) for name, table in file.action.items()},
         secrets=tuple(reader.secrets + _plain_secrets(file)),
         secret_files=tuple(reader.secret_files),
-        built_in=frozenset(f"{kind}.{name}" for kind, named in added.items() for name in named),
+        built_in=built_in,
     )
     _check_references(config)
     return config
 
 
-def all_built_in(file: File) -> dict[str, dict[str, Table]]:
-    """What `[discover]` stands for, also where the owner has a table of the same name."""
-    return built_in_tables(File(), file.discover) if file.discover else {}
-
-
-def _check_stand_ins(file: File) -> None:
-    """The built-in rules go on watching a sensor that the owner has redeclared."""
-    for name, original in all_built_in(file).get("sensor", {}).items():
-        if name in file.sensor and _type_of(file.sensor[name]) not in (None, original["type"]):
-            raise Wrong(
-                f"sensor.{name}",
-                f'[discover] has a sensor of this name, of type "{original["type"]}"; rename yours',
-            )
-
-
-def _type_of(table: Table) -> str | None:
-    return next((str(value).lower() for key, value in table.items() if key.lower() == "type"), None)
+def added_tables(path: Path | None, config: Config) -> dict[str, dict[str, Table]]:
+    """Those that `[discover]` adds to the owner's own, or would add."""
+    written, file = Spread(path).table if path else {}, config.file
+    own: dict[str, Any] = {
+        kind: {name: getattr(file, kind)[name] for name in written.get(kind, ())} for kind in stand_ins.KINDS
+    }
+    return stand_ins.tables_to_add(replace(file, **own))
 
 
 def _zone(name: str) -> ZoneInfo | None:
@@ -122,7 +119,7 @@ def _zone(name: str) -> ZoneInfo | None:
 
 def _part(reader: Reader, kinds: Kinds, name: str, table: Table) -> Part:
     where = f"{kinds.table}.{name}"
-    if (given := _type_of(table)) is None:
+    if (given := stand_ins.type_of(table)) is None:
         raise Wrong(f"{where}.type", f"is missing{nearest('', kinds.names())}")
     kind = kinds.load(given, f"{where}.type")
     rest = {key: value for key, value in table.items() if key.lower() != "type"}
@@ -173,6 +170,12 @@ def _check_scopes(file: File) -> None:
     for where, scope in (rules | goals | roles).items():
         if scope.model:
             must_exist(f"{where}.model", scope.model, "model", [model.name for model in file.model])
+    for name, rule in file.rule.items():
+        for key, call in ("fix", rule.fix), ("on_clear", rule.on_clear):
+            if call and "action" in call:
+                must_exist(f"rule.{name}.{key}.action", str(call["action"]), "action", file.action)
+        for other in (each for each in rule.depends_on if ":" not in each):  # subjects come and go
+            must_exist(f"rule.{name}.depends_on", other, "other rule", file.rule.keys() - {name})
     for where, manager in (rules | goals).items():
         for action in manager.actions:
             must_exist(f"{where}.actions", action, "action", file.action)

@@ -44,6 +44,7 @@ class Feeds(dict[str, Feed]):
         self._turns: Deadlines[str] = Deadlines()  # of those that are polled
         self.doubtful: set[str] = set()  # those that have a problem, or have not answered yet
         self.rules_due_at = math.inf  # a `for` or a `clear_for` runs out
+        self.is_drained = False  # no more will be read
         self._cursors: dict[str, Any] = {}
         self._reports: list[tuple[Sensor, Report]] = []
         sensors.subscribe(self._wake)
@@ -56,9 +57,9 @@ class Feeds(dict[str, Feed]):
         """From any thread."""
         if not (feed := self[name]).woken:
             feed.woken = True
-            self._jobs.inbox.put(lambda: self._poll_by(feed, feed.polled_at + LEAST_GAP))
+            self._jobs.inbox.put(lambda: self.poll_by(feed, feed.polled_at + LEAST_GAP))
 
-    def _poll_by(self, feed: Feed, at: float) -> None:
+    def poll_by(self, feed: Feed, at: float) -> None:
         self._soon[feed.name] = min(at, self._soon.get(feed.name, at))
 
     def poll_all(self) -> None:
@@ -70,7 +71,7 @@ class Feeds(dict[str, Feed]):
         """After a change: looks again at once."""
         feed = self.of(watch)
         feed.sensor.recheck()
-        self._poll_by(feed, 0)
+        self.poll_by(feed, 0)
 
     def has_looked_since(self, watch: str, since: float) -> bool:
         """If not, it looks now. A sensor that only listens, or that hangs, is not waited for."""
@@ -133,9 +134,9 @@ class Feeds(dict[str, Feed]):
             if is_first:  # where a new log starts must outlive a crash
                 self.save()
         if report.again_in is not None:
-            self._poll_by(feed, book.now + report.again_in)
+            self.poll_by(feed, book.now + report.again_in)
         if feed.sensor.interval is not None and feed.sensor.interval < self._tick:
-            self._poll_by(feed, feed.polled_at + feed.sensor.interval)
+            self.poll_by(feed, feed.polled_at + feed.sensor.interval)
 
     def has_gone_on(self, watch: str, sources: list[str], since: float) -> bool:
         """Whether those files or units have all written since. Lines from others prove nothing."""
@@ -145,6 +146,7 @@ class Feeds(dict[str, Feed]):
 
     def drain(self) -> None:
         """At the end: takes the messages that have come, since nobody will send them again."""
+        self.is_drained = True
         listening = [feed for feed in self.values() if feed.sensor.needs_broker]
         while any(feed.busy for feed in listening):
             for message in self._jobs.take(1):

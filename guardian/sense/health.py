@@ -3,16 +3,16 @@
 import math
 from typing import NamedTuple
 
-from guardian.config.loading import all_built_in
 from guardian.config.tables import Condition, Config
 from guardian.core.book import Book
 from guardian.sense.feeds import HUNG_AFTER, Feed, Feeds
 from guardian.sense.needs import Need, Needs
 from guardian.sense.numbers import NotANumber, number_in
-from guardian.sense.rules import Board, Place, test
+from guardian.sense.rules import Board, Place, habit_name, test
 from guardian.sense.scope import Scope
-from plumbing.words import label
+from plumbing.words import label, show, span
 from sensors.base import Reading, Subscriber
+from sensors.values import members
 from state.live import SensorState, Shown, Snapshot, Unknown
 
 BROKER = "the broker"
@@ -33,7 +33,8 @@ class Health:
         self._needs = Needs(config, Scope(config, feeds, board), board)
         self._unchecked, self._unshown = board.follow(), board.follow()
         self._shown: dict[Place, Shown] = {}
-        self._optional = all_built_in(config.file).get("sensor", {})  # a host may lack all that they read
+        self._built_in = config.built_in
+        self._learning = {rule.watch: rule for rule in config.file.rule.values() if rule.unusual}
         self._listening_since = book.now
         self._grace = min(2 * config.file.tick.total_seconds(), 60)
         self._trouble: dict[str, Trouble] = {}
@@ -141,7 +142,8 @@ class Health:
                 number_in(reading.value, reading.unit)
             except NotANumber as why:
                 return Trouble("its value is not a number" if reading.private else str(why), self._grace)
-        return Trouble(f"it says {reading.shown}", self._grace)
+        advice = "; test a list with contains" * (members(reading.value) is not None)
+        return Trouble(f"it says {show(reading.shown)}{advice}", self._grace)
 
     def _problem(self, feed: Feed) -> str:
         if feed.busy and self._book.now - max(feed.polled_at, self._board.floor) > HUNG_AFTER:
@@ -169,11 +171,20 @@ class Health:
     def _state(self, feed: Feed) -> SensorState:
         problem = self._problem(feed) if feed.reported_at else "it has not been read yet"
         needs_readings = not (
-            feed.sensor.reads_lines or feed.sensor.finds_faults or feed.name in self._optional
+            feed.sensor.reads_lines or feed.sensor.finds_faults or f"sensor.{feed.name}" in self._built_in
         )
         return SensorState(
             feed.lane, problem and self._book.store.mask(problem), needs_readings, feed.counters, feed.unseen
         )
+
+    def _detail(self, reading: Reading) -> str:
+        said = "" if reading.private and reading.value is not None else reading.detail
+        rule = self._learning.get(reading.name)
+        usual = rule and self._board.habits.get(habit_name(rule, reading.key))
+        if rule and usual and usual.is_learning(needed := rule.learn_for.total_seconds()):
+            left = f" for {span(needed - usual.age)} more" * (usual.age < needed)
+            return "; ".join(filter(None, (said, f"learning what is usual{left}")))
+        return said
 
     def _show(self, reading: Reading) -> Shown:
         is_vouched_for = reading.fresh_for == math.inf
@@ -184,7 +195,7 @@ class Health:
             key=reading.key,
             value=reading.shown,
             unit=reading.unit,
-            detail="" if reading.private and reading.value is not None else reading.detail,
+            detail=self._detail(reading),
             watched=bool(self._needs.of(reading)),
             subject=reading.subject,
             state=reading.state,

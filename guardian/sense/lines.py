@@ -59,7 +59,8 @@ class LineRules:
         """After a long absence, what the logs gathered meanwhile is old."""
         book, is_old = self._book, report.backlog and was_away
         for finding in report.findings:
-            rule = self._rules[finding.rule]
+            if not (rule := self._rules[finding.rule]).is_for_lines:
+                continue
             if (applies := self._board.applies(rule, "", book.now, book.wall)) is False:
                 continue
             finding = replace(finding, pattern=book.store.mask(finding.pattern))

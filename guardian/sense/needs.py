@@ -59,4 +59,8 @@ class Needs:
 def _alike(condition: Condition) -> Condition:
     if {"above", "below", "unusual"} & {*condition.tests}:
         return Condition(watch=condition.watch, key=condition.key, above=0)
-    return Condition(watch=condition.watch, key=condition.key, equals=condition.equals)
+    if {"contains", "not_contains"} & {*condition.tests}:
+        return Condition(watch=condition.watch, key=condition.key, contains="")
+    return Condition(
+        watch=condition.watch, key=condition.key, equals=condition.equals, not_equals=condition.not_equals
+    )

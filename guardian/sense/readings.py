@@ -10,8 +10,10 @@ from guardian.config.tables import Condition, Config, Rule
 from guardian.core.book import Book
 from guardian.core.machines import Step
 from guardian.sense import rules
+from guardian.sense.absences import Absences
 from guardian.sense.deadlines import Deadlines
 from guardian.sense.feeds import Feeds
+from guardian.sense.habits import Habits
 from guardian.sense.incidents import USUAL_PATIENCE, Incidents
 from guardian.sense.rules import Board, Place, Verdict
 from guardian.sense.scope import Scope
@@ -36,6 +38,10 @@ class ReadingRules:
         self._mask = lru_cache(2000)(book.store.mask)  # most texts are as at the last poll
         self._scope, self._changed = Scope(config, feeds, board), board.follow()
         self._unjudged: set[Place] = set()
+        self._absences, self._habits = (
+            Absences(config, book, feeds, board, edited),
+            Habits(config, book, board),
+        )
         self.history = Recorder()
         book.on_case(self._moved)
         watching: dict[str, dict[str, Rule]] = {}
@@ -65,12 +71,14 @@ class ReadingRules:
 
     def take(self, sensor: Sensor, report: Report) -> None:
         self._scope.heard_from(sensor.context.name)
-        for reading in map(self._masked, report.readings):
+        lateness = self._absences.readings(sensor.context.name, report)
+        for reading in map(self._masked, (*report.readings, *lateness)):
             self._see_last(reading.name, reading.key)
             if not self._board.get(reading.name, reading.key):
                 self._scope.came_or_went(reading.name, reading.key)
                 self._book.commit_at_tick |= sensor.interval is None  # a device must outlive a crash
             self._board.put(reading)
+            self._habits.learn(reading)
             is_new = reading.at >= self._started_at and not (reading.private or sensor.finds_faults)
             if is_new and (value := rules.number(reading.value, reading.unit)) is not None:
                 self.history.add(reading.name, reading.key, self._book.wall, float(value))
@@ -96,7 +104,9 @@ class ReadingRules:
         self._unjudged.add((name, key))
 
     def save(self) -> None:
-        """So that `for` goes on counting after a restart."""
+        """So that `for` goes on counting after a restart, and nothing is learned twice."""
+        self._absences.save()
+        self._habits.save(self._feeds.is_drained)
         timers = [
             (name, key, since)
             for name, rule in self._rules.items()
@@ -243,7 +253,7 @@ class ReadingRules:
         book, is_device = self._book, self._feeds.of(rule.watch).sensor.interval is None
         if not is_device or reading.at >= min(self._board.floor, book.now - rule.hold.total_seconds()):
             return False
-        holds = rules.test(rule, reading.value, reading.unit)
+        holds = self._board.meets(rule, reading, reading.value)
         return bool(holds and self._board.applies(rule, reading.key, book.now, book.wall))
 
     def _time(self, name: str, rule: Rule, key: str, verdict: Verdict) -> float:
@@ -262,11 +272,14 @@ class ReadingRules:
 
     def _title(self, rule: Rule, reading: Reading) -> str:
         own = rules.titled(rule, reading.key, show(reading.shown, reading.unit))
-        return str(self._mask(own or rules.describe(rule, reading)))
+        return str(self._mask(own) or self._describe(rule, reading))
+
+    def _describe(self, rule: Rule, reading: Reading) -> str:
+        return str(self._mask(rules.describe(rule, reading, self._board.excess(rule, reading.key))))
 
     def _evidence(self, rule: Rule, reading: Reading) -> list[str]:
         """A title of the owner's does not hide what was read."""
-        said = [str(self._mask(rules.describe(rule, reading)))] if rule.title else []
+        said = [self._describe(rule, reading)] if rule.title else []
         return said + [reading.detail] * bool(reading.detail and not reading.private)
 
     def _update(self, case: Case, rule: Rule, reading: Reading, verdict: Verdict) -> None:

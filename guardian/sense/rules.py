@@ -10,9 +10,11 @@ from fnmatch import fnmatchcase
 from guardian.config.tables import Condition, Rule
 from guardian.sense.deadlines import Deadlines
 from guardian.sense.numbers import NotANumber, number_in
+from guardian.sense.unusual import SPANS, Excess, Usual
 from plumbing.states import is_same_state
 from plumbing.words import label, show
 from sensors.base import Reading, Value
+from sensors.values import members
 
 Place = tuple[str, str]  # a reading's name and key
 
@@ -43,6 +45,7 @@ class Board:
         self.readings: dict[str, dict[str, Reading]] = {}
         self.intervals: dict[Place, float] = {}  # between the last two reports
         self.tallies: dict[str, dict[Condition, Tally]] = {}  # by reading, for conditions asked of any key
+        self.habits: dict[str, Usual] = {}  # by `habit_name`
         self._zone, self._floor = zone, -math.inf
         self._stale_at: Deadlines[Place] = Deadlines()
         self._followers: list[dict[Place, None]] = []
@@ -109,9 +112,18 @@ class Board:
             return reading.value
         return None
 
+    def meets(self, rule: Rule, reading: Reading, value: Value | None) -> bool | None:
+        holds = test(rule, value, reading.unit)
+        return bool(self.excess(rule, reading.key)) if holds and rule.unusual else holds
+
+    def excess(self, rule: Rule, key: str) -> Excess | None:
+        usual = self.habits.get(habit_name(rule, key)) if rule.unusual else None
+        excess = usual.excess if usual else None
+        return excess if excess and rule.unusual in (True, "high" if excess.is_high else "low") else None
+
     def judge(self, rule: Rule, reading: Reading, now: float, wall: float) -> Verdict:
         value = self.value(reading, now)
-        holds = test(rule, value, reading.unit)
+        holds = self.meets(rule, reading, value)
         if holds is False and _is_clear(rule, number(value, reading.unit)):
             return Verdict.CLEAR
         applies = self.applies(rule, reading.key, now, wall)
@@ -189,6 +201,11 @@ def is_for(condition: Condition, reading: Reading) -> bool:
     return is_about(condition, reading.key) if condition.key else not reading.needs_key
 
 
+def habit_name(rule: Rule, key: str) -> str:
+    """Rules on one reading share what it has done, so renaming or editing a rule loses no learning."""
+    return f"{rule.watch} {key}"
+
+
 def number(value: Value | None, unit: str = "") -> float | None:
     try:
         return number_in(value, unit) if isinstance(value, str) else value
@@ -197,18 +214,46 @@ def number(value: Value | None, unit: str = "") -> float | None:
 
 
 def test(condition: Condition, value: Value | None, unit: str = "") -> bool | None:
+    """An `unusual` rule may hold for any number; only the board knows whether it does."""
     if value is None:
         return None
     if condition.above is not None:
         return None if (found := number(value, unit)) is None else found > condition.above
     if condition.below is not None:
         return None if (found := number(value, unit)) is None else found < condition.below
+    if condition.contains is not None:
+        return _contains(value, condition.contains)
+    if condition.not_contains is not None:
+        return None if (has := _contains(value, condition.not_contains)) is None else not has
+    expected = condition.not_equals if condition.equals is None else condition.equals
+    if expected is not None and members(value) is not None:
+        return (
+            None
+            if (listed := members(expected)) is None
+            else (members(value) == listed) == (condition.equals is not None)
+        )
     if condition.equals is not None:
         is_equal = is_same_state(value, condition.equals)
         return None if not is_equal and str(value).strip().casefold() in _NO_VALUE else is_equal
     if condition.not_equals is not None:
         return not is_same_state(value, condition.not_equals)
+    if isinstance(condition, Rule) and condition.unusual:
+        return None if number(value, unit) is None else True
     return bool(value)
+
+
+def _contains(value: Value, wanted: Value) -> bool | None:
+    if (listed := members(value)) is not None:
+        return any(is_same_state(member, wanted) for member in listed)
+    if is_same_state(value, wanted):
+        return True
+    if not isinstance(value, str):
+        return False
+    return (
+        None
+        if value.strip().casefold() in _NO_VALUE
+        else (wanted if isinstance(wanted, str) else show(wanted)).casefold() in value.casefold()
+    )
 
 
 def _is_clear(rule: Rule, value: float | None) -> bool:
@@ -218,7 +263,7 @@ def _is_clear(rule: Rule, value: float | None) -> bool:
     return value < rule.clear if rule.above is not None else value > rule.clear
 
 
-def describe(rule: Rule, reading: Reading) -> str:
+def describe(rule: Rule, reading: Reading, excess: Excess | None = None) -> str:
     """What is wrong, as the sensor or the figures say it."""
     if reading.title:
         return reading.title
@@ -227,6 +272,12 @@ def describe(rule: Rule, reading: Reading) -> str:
     if reading.private:
         return f"{label(reading.name, reading.key)} meets the rule's condition"
     said = f"{label(reading.name, reading.key)} is {show(reading.shown, reading.unit)}"
+    if excess:
+        record = f"{'above' if excess.is_high else 'below'} {show(excess.record, reading.unit)}"
+        if not excess.span:
+            return f"{said}, and had never been {record}"
+        average = f"its average over {SPANS[excess.span]} is {show(excess.level, reading.unit)}"
+        return f"{said}; {average}, and had never been {record}"
     if rule.above is not None:
         return f"{said}, above {show(rule.above)}"
     return said if rule.below is None else f"{said}, below {show(rule.below)}"

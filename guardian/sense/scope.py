@@ -2,7 +2,6 @@
 
 from fnmatch import fnmatchcase
 
-from guardian.config.loading import all_built_in
 from guardian.config.tables import Config, Rule
 from guardian.sense.feeds import Feeds
 from guardian.sense.rules import Board, is_for
@@ -13,11 +12,7 @@ class Scope:
     def __init__(self, config: Config, feeds: Feeds, board: Board) -> None:
         self._feeds, self._board, rules = feeds, board, config.file.rule
         self._ignored = config.file.discover.ignore if config.file.discover else ()
-        originals = all_built_in(config.file).get("rule", {})
-        # The owner's edited copy of a built-in rule takes its place, and has its scope.
-        self.built_in = {
-            name for name in originals.keys() & rules if rules[name].watch == originals[name]["watch"]
-        }
+        self.built_in = {name for name in rules if f"rule.{name}" in config.built_in}
         own = [rule for name, rule in rules.items() if name not in self.built_in]
         self._rivals: dict[str, list[Rule]] = {
             watch: [rule for rule in own if self._kind(rule.watch) == self._kind(watch)]

@@ -9,6 +9,7 @@ from typing import Any
 
 from guardian.config.loading import must_exist
 from guardian.config.reader import Wrong
+from guardian.config.shorthand import sensor_of
 from guardian.config.tables import Condition, Config, Rule
 from guardian.io.redact import Redactor, names_secret
 from guardian.sense.sieve import Bands
@@ -30,7 +31,7 @@ class Sensors(dict[str, Sensor]):
         watches: dict[str, list[Watch]] = {}
         for name, rule in rules.items():
             if rule.match or rule.fields:
-                watches.setdefault(rule.watch, []).append(_watch(name, rule))
+                watches.setdefault(sensor_of(rule), []).append(_watch(name, rule))
         for name, part in config.sensors.items():
             context = Context(
                 name=name,
@@ -51,7 +52,14 @@ class Sensors(dict[str, Sensor]):
             self[name] = part.build(f"sensor.{name}", context)
         self.name_of = {watch: name for name, sensor in self.items() for watch in sensor.names()}
         for name, rule in rules.items():
-            self._check(f"rule.{name}", rule)
+            if rule.absent_for:
+                logs = [each for each, sensor in self.items() if sensor.reads_lines]
+                must_exist(f"rule.{name}.watch", rule.watch.removesuffix(f".{name}"), "log", logs)
+                self.name_of[rule.watch] = sensor_of(rule)
+        for name, rule in rules.items():
+            if not rule.absent_for:
+                self._check(f"rule.{name}", rule)
+            self._check_when(f"rule.{name}", rule)
 
     def subscribe(self, listener: Callable[[str], None]) -> None:
         """It is given the name of each sensor that asks for a poll, on any thread."""
@@ -77,6 +85,8 @@ class Sensors(dict[str, Sensor]):
             raise Wrong(f"{where}.{for_lines[0]}", f"{rule.watch} is not a log; use above, below or equals")
         if not (sensor.reads_lines or sensor.finds_faults or rule.tests):
             raise Wrong(where, "needs above, below, equals or not_equals")
+
+    def _check_when(self, where: str, rule: Rule) -> None:
         for n, condition in enumerate(rule.when):
             readings = [watch for watch, name in self.name_of.items() if not self[name].reads_lines]
             must_exist(f"{where}.when[{n}].watch", condition.watch, "reading", readings)
@@ -94,7 +104,7 @@ def _tester(conditions: list[Condition]) -> Callable[[str, Value | None, str], t
     @cache
     def tests_of(name: str) -> Bands:
         """Each once, whatever its key. A `clear` level is one too."""
-        own = [each for each in conditions if each.watch == name]
+        own = [each for each in conditions if each.watch == name and "unusual" not in each.tests]
         levels = [each.clear for each in own if isinstance(each, Rule) and each.clear is not None]
         tests = {Condition(watch=name, **{key: getattr(each, key) for key in each.tests}) for each in own}
         return Bands(tests | {Condition(watch=name, above=level) for level in levels})

@@ -2,13 +2,18 @@
 
 import math
 import re
-from datetime import timedelta
+from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
-from sensors.base import Context, Reading, Report, SensorSettings, Value
-from sensors.mqtt.listening import ListeningSensor, Receiver, check_filter
+from sensors.base import Context, Reading, Report, Value
+from sensors.keyed import is_keyed, read_values
+from sensors.mqtt.listening import ListeningSensor, Receiver
+from sensors.mqtt.memory import Heard, KnownDevices
+from sensors.mqtt.settings import MqttSensorSettings
+from sensors.mqtt.topics import key_of, topic_of, wildcards
 from sensors.values import MissingField, Unreadable, holds_position, names_position, read_value
 
 MOST_DEVICES = 10_000
@@ -22,69 +27,39 @@ NOT_A_DEVICE = re.compile(
 )
 
 
-class MqttSensorSettings(SensorSettings, kw_only=True, frozen=True):
-    topic: str
-    field: str | None = None
-    stale_after: timedelta = timedelta(minutes=15)
-    alive: str | None = None
-    unit: str = ""
-
-    def __post_init__(self) -> None:
-        check_filter("topic", self.topic)
-        if self.stale_after <= timedelta(0):
-            raise ValueError("stale_after: must be longer than 0s")
-        if self.alive is not None:
-            check_filter("alive", self.alive)
-            if _wildcards(self.alive) not in (0, _wildcards(self.topic)):
-                raise ValueError("alive: needs as many wildcards as `topic`, or none")
-
-
-class Heard(msgspec.Struct, array_like=True):
-    """The last word of one device."""
-
-    key: str
-    private: bool
-    value: Value | None = None
-    cause: str = ""
-    at: float = 0.0
-    is_ageless: bool = False  # it is a retained message, from nobody knows when
-    replayed: Value | None = None  # the last retained message
-    is_live: bool = False  # heard on this connection
-    is_remembered: bool = False  # from before a restart, so that `alive` cannot vouch for it
-
-
-class KnownDevices(msgspec.Struct):
-    """The cursor: a device that falls silent at a restart must still be missed."""
-
-    source: tuple[str, str | None]  # the topic and field, since other ones mean other devices
-    until: float
-    heard: dict[str, Heard]
-    forgotten: list[str] = []
-
-
 class MqttSensor(ListeningSensor):
     Settings = MqttSensorSettings
     settings: MqttSensorSettings
 
     def __init__(self, settings: MqttSensorSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._several = _wildcards(settings.topic) > 0
-        self._alive_each = _wildcards(settings.alive or "") > 0
+        self._has_wildcards = wildcards(settings.topic) > 0
+        self._is_keyed = is_keyed(settings.field, settings.key_field)
+        self._several = self._has_wildcards or self._is_keyed
+        self._source = settings.topic, settings.field and " by ".join([settings.field, *settings.key_field])
+        self._mask = lru_cache(1000)(context.mask)  # the same keys come again and again
+        self._alive_each = wildcards(settings.alive or "") > 0
         self._stale_after = settings.stale_after.total_seconds()
-        self._heard: dict[str, Heard] = {}  # by topic
+        self._heard: dict[str, Heard] = {}  # by place: the topic, and a NUL and the member if there is one
         self._deaf_since = 0.0  # when it last stopped listening
         self._is_connected = False
         self._forgotten: list[str] = []  # topics that only a live message brings back
         self._gone: list[str] = []  # keys
         memory = msgspec.convert(context.cursor, KnownDevices | None)
-        if memory and memory.source == (settings.topic, settings.field):
+        if memory and memory.source == self._source:
             self._heard, self._deaf_since, self._forgotten = memory.heard, memory.until, memory.forgotten
         elif memory:
             self._gone = [heard.key for heard in memory.heard.values()]
+        self._places: dict[str, set[str]] = {}  # by topic
+        for place in self._heard:
+            self._places.setdefault(place.partition("\0")[0], set()).add(place)
+        self._changed: set[str] = set()
+        self._turned_away = ""  # a device, for as long as there is no room
+        for place in [place for place, heard in self._heard.items() if not self._is_wanted(heard.key)]:
+            self._forget(place)
         self._changed = set(self._heard)
         self._alive: dict[str, bool] = {}  # by key
         self._unmatched: Unreadable | None = None
-        self._turned_away = ""  # a device's topic, for as long as there is no room
         self._said_nothing_heard = False
         self._messages = self._superseded = self._dropped = 0
 
@@ -95,14 +70,14 @@ class MqttSensor(ListeningSensor):
     def connection_changed(self) -> None:
         if self._is_connected:
             self._deaf_since, self._is_connected = self.context.now(), False
-        for topic, heard in self._heard.items():
+        for place, heard in self._heard.items():
             heard.is_live = False
             if self.settings.alive and not heard.is_remembered:  # a missed change would never be sent again
-                self._replace(topic, heard, None, "no message since the connection to the broker dropped")
+                self._replace(place, heard, None, "no message since the connection to the broker dropped")
         self._alive.clear()
 
     def report(self) -> Report:
-        readings = [self._reading(self._heard[topic]) for topic in self._changed]
+        readings = [self._reading(self._heard[place]) for place in self._changed]
         cursor = self._memory if self._heard or self._gone else None
         if not self._heard:
             cause = f"no message on {self.settings.topic} yet"
@@ -124,26 +99,28 @@ class MqttSensor(ListeningSensor):
 
     def forget(self, key: str) -> bool:
         with self.lock:
-            topic = next((topic for topic, heard in self._heard.items() if heard.key == key), None)
-            if topic is None or not self._several:
+            place = next((place for place, heard in self._heard.items() if heard.key == key), None)
+            if place is None or not self._several:
                 return False
-            self._forget(topic)
-            self._forgotten = [*self._forgotten, topic][-MOST_DEVICES:]
+            self._forget(place)
+            self._forgotten = [*self._forgotten, place][-MOST_DEVICES:]
             self.wake()
             return True
 
     def _memory(self) -> Any:
         with self.lock:
             now = self.context.now()
-            heard = {topic: self._to_keep(each, now) for topic, each in self._heard.items()}
+            heard = {place: self._to_keep(each, now) for place, each in self._heard.items()}
             until = now if self._is_connected else self._deaf_since
-            return KnownDevices((self.settings.topic, self.settings.field), until, heard, self._forgotten)
+            return KnownDevices(self._source, until, heard, self._forgotten)
 
     def _to_keep(self, heard: Heard, now: float) -> Heard:
         reading = self._reading(heard)
         if reading.private or any(self._holds_secret(each) for each in (heard.value, heard.replayed)):
             cause = "no message since Guardian started"
-            return Heard(heard.key, heard.private, None, cause, heard.at, is_remembered=True)
+            return Heard(
+                heard.key, heard.private, None, cause, heard.at, is_remembered=True, member=heard.member
+            )
         kept = msgspec.structs.replace(heard, is_live=False, is_remembered=True)
         if reading.fresh_for == math.inf:  # vouched for until now
             kept.at, kept.is_ageless = now, False
@@ -157,50 +134,74 @@ class MqttSensor(ListeningSensor):
             self._messages += 1
             self._is_connected = True
             self.wake()
-            heard = self._heard.get(topic)
-            if heard is None and self._several and self._is_no_device(topic):
+            is_known = topic in self._places
+            if not is_known and self._has_wildcards and self._is_no_device(topic):
                 return
-            if heard is None and retained and topic in self._forgotten:
+            if self._has_wildcards and not payload:  # how MQTT says that a topic is no more
+                for place in list(self._places.get(topic, ())):
+                    self._forget(place)
                 return
-            if self._several and not payload:  # how MQTT says that a topic is no more
-                self._forget(topic)
-                return
-            value, cause = None, ""
             try:
-                if len(payload) > LARGEST_PAYLOAD:
-                    raise Unreadable(f"it is larger than {LARGEST_PAYLOAD // 1024} KiB")
-                value = read_value(payload, self.settings.field, self.context.mask)
+                found = self._read(payload)
             except Unreadable as error:
-                if isinstance(error, MissingField) or (heard is None and self._is_other_matter(payload)):
+                # On a shared topic, nothing says whose message it was.
+                is_nobodys = self._is_keyed and not (is_known and "*" in str(self.settings.field))
+                if (
+                    isinstance(error, MissingField)
+                    or is_nobodys
+                    or (not is_known and self._is_other_matter(payload))
+                ):
                     self._unmatched = None if self._heard else error
                     return
-                cause = f"the message on {topic} cannot be read: {error}"
-            if (heard := heard or self._admit(topic, value)) is None:
-                self._dropped += 1
-            elif retained:
-                self._take_retained(topic, heard, value, cause)
-            else:
-                self._replace(topic, heard, value, cause)
-                heard.at, heard.is_ageless, heard.is_live = self.context.now(), False, True
+                found = (
+                    {self._heard[place].member: error for place in self._places[topic]}
+                    if is_known
+                    else {"": error}
+                )
+            for member, value in found.items():
+                self._take(topic, member, value, retained)
 
-    def _take_retained(self, topic: str, heard: Heard, value: Value | None, cause: str) -> None:
+    def _read(self, payload: bytes) -> dict[str, Value | Unreadable]:
+        """By member. Raises Unreadable."""
+        if len(payload) > LARGEST_PAYLOAD:
+            raise Unreadable(f"it is larger than {LARGEST_PAYLOAD // 1024} KiB")
+        if self._is_keyed:
+            return read_values(payload, self.settings.field or "", self.settings.key_field, self._mask)
+        return {"": read_value(payload, self.settings.field, self.context.mask)}
+
+    def _take(self, topic: str, member: str, found: Value | Unreadable, retained: bool) -> None:
+        place = f"{topic}\0{member}" if member else topic
+        value = None if isinstance(found, Unreadable) else found
+        cause = f"the message on {topic} cannot be read: {found}" if value is None else ""
+        heard = self._heard.get(place)
+        if heard is None and retained and place in self._forgotten:
+            return
+        if (heard := heard or self._admit(place, value)) is None:
+            return
+        if retained:
+            self._take_retained(place, heard, value, cause)
+        else:
+            self._replace(place, heard, value, cause)
+            heard.at, heard.is_ageless, heard.is_live = self.context.now(), False, True
+
+    def _take_retained(self, place: str, heard: Heard, value: Value | None, cause: str) -> None:
         """Any new subscription replays these. Only one that was sent while nobody listened is news."""
         # One that was replayed before may be older than the last live message, or may have been sent anew.
         is_ageless, heard.replayed = heard.value is None or value == heard.replayed, value
         if heard.value is None or not (heard.is_live or value == heard.value):
-            self._replace(topic, heard, value, cause)
+            self._replace(place, heard, value, cause)
             heard.at, heard.is_ageless = self.context.now() if is_ageless else self._deaf_since, is_ageless
         elif heard.is_remembered and value == heard.value:
             heard.is_remembered = False
-            self._changed.add(topic)
+            self._changed.add(place)
 
-    def _replace(self, topic: str, heard: Heard, value: Value | None, cause: str) -> None:
-        if topic in self._changed:
+    def _replace(self, place: str, heard: Heard, value: Value | None, cause: str) -> None:
+        if place in self._changed:
             self._superseded += 1
             if value != heard.value:
                 self.keep_if_it_matters(self._reading(heard), value)
         heard.value, heard.cause, heard.is_remembered = value, cause, False
-        self._changed.add(topic)
+        self._changed.add(place)
 
     def _receive_alive(self, topic: str, payload: bytes, _retained: bool) -> None:
         try:
@@ -208,13 +209,13 @@ class MqttSensor(ListeningSensor):
         except Unreadable:
             word = False
         alive = (word.lower() if isinstance(word, str) else word) in ALIVE_WORDS
-        key = _key(self.settings.alive or "", topic)
+        key = key_of(self.settings.alive or "", topic)
         with self.lock:
             if key not in self._alive and len(self._alive) >= 2 * MOST_DEVICES:
                 self._dropped += 1
             elif self._alive.get(key) != alive:
-                topics = [_topic(self.settings.topic, key)] if key else list(self._heard)
-                for each in filter(self._heard.__contains__, topics):
+                topics = [topic_of(self.settings.topic, key)] if key else list(self._places)
+                for each in (place for topic in topics for place in self._places.get(topic, ())):
                     if each in self._changed and not alive:  # its last word before it went offline
                         self.keep_if_it_matters(self._reading(self._heard[each]), None)
                     self._changed.add(each)
@@ -226,29 +227,44 @@ class MqttSensor(ListeningSensor):
 
     def _is_other_matter(self, payload: bytes) -> bool:
         """A wildcard also catches a device's other topics, such as the bare `single` of a button."""
-        return self._several and bool(self.settings.field) and not payload.lstrip().startswith((b"{", b"["))
+        return (
+            self._has_wildcards
+            and bool(self.settings.field)
+            and not payload.lstrip().startswith((b"{", b"["))
+        )
 
-    def _admit(self, topic: str, value: Value | None) -> Heard | None:
+    def _is_wanted(self, key: str) -> bool:
+        return not self.settings.only or any(fnmatchcase(key, glob) for glob in self.settings.only)
+
+    def _admit(self, place: str, value: Value | None) -> Heard | None:
+        topic, _, member = place.partition("\0")
+        device = key_of(self.settings.topic, topic)
+        if not self._is_wanted(key := f"{device}/{member}" if device and member else device or member):
+            return None
         if len(self._heard) >= MOST_DEVICES:
             is_alarmed = any(self.context.meets(self.context.name, value, self.settings.unit))
             if not is_alarmed or len(self._heard) >= MOST_DEVICES + MOST_ALARMED:
-                self._turned_away = topic
+                self._turned_away, self._dropped = member or topic, self._dropped + 1
                 return None
-        names = self.context.name, self.settings.field or topic
-        private = names_position(*names) or self.context.is_secret(names[-1])
-        self._heard[topic] = Heard(_key(self.settings.topic, topic), private)
-        return self._heard[topic]
+        names = [self.settings.field or topic, *[member] * bool(member)]
+        private = names_position(self.context.name, *names) or any(map(self.context.is_secret, names))
+        self._heard[place] = Heard(key, private, member=member)
+        self._places.setdefault(topic, set()).add(place)
+        return self._heard[place]
 
-    def _forget(self, topic: str) -> None:
-        if heard := self._heard.pop(topic, None):
-            if topic in self._changed:
-                self.keep_if_it_matters(self._reading(heard), None)
-            self._changed.discard(topic)
-            self._gone.append(heard.key)
-            self._turned_away = ""
+    def _forget(self, place: str) -> None:
+        heard, topic = self._heard.pop(place), place.partition("\0")[0]
+        if place in self._changed:
+            self.keep_if_it_matters(self._reading(heard), None)
+        self._changed.discard(place)
+        self._places[topic].remove(place)
+        if not self._places[topic]:
+            del self._places[topic]
+        self._gone.append(heard.key)
+        self._turned_away = ""
 
     def _reading(self, heard: Heard) -> Reading:
-        is_alive, cause = self._alive.get(heard.key if self._alive_each else ""), heard.cause
+        is_alive, cause = self._alive.get(heard.device if self._alive_each else ""), heard.cause
         is_vouched_for = is_alive and not heard.is_remembered
         if is_alive is False:
             cause = f"{self.settings.alive} says that the device is offline"
@@ -264,21 +280,3 @@ class MqttSensor(ListeningSensor):
             detail=cause,
             private=heard.private or holds_position(heard.value),
         )
-
-
-def _wildcards(pattern: str) -> int:
-    return pattern.count("+") + pattern.count("#")
-
-
-def _key(pattern: str, topic: str) -> str:
-    """The levels of the topic that the wildcards stand for."""
-    wanted, levels = pattern.split("/"), topic.split("/")
-    key = [level for want, level in zip(wanted, levels, strict=False) if want == "+"]
-    return "/".join(key + (levels[len(wanted) - 1 :] if wanted[-1] == "#" else []))
-
-
-def _topic(pattern: str, key: str) -> str:
-    """The topic whose `_key` this is."""
-    levels = iter(key.split("/"))
-    filled = {"+": lambda: next(levels, ""), "#": lambda: "/".join(levels)}
-    return "/".join(filled[level]() if level in filled else level for level in pattern.split("/"))

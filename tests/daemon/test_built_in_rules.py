@@ -34,7 +34,7 @@ def test_an_ignored_subject_is_neither_guarded_nor_missed(home, host):
     home.configure(DISCOVER).simulate().see("opened", 2)
     home.configure(DISCOVER + 'ignore = ["unit:test-*"]').simulate()
     assert problems(home) == [("broken", "db.service")]
-    assert home.see("closed")["rule"] == "broken"
+    assert home.see("closed")["how"] == "gone"
     assert list(home.status()["subjects"]) == ["unit:db.service"]
     assert home.status()["unknown"] == []
 
