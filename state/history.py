@@ -10,7 +10,7 @@ MINUTE, HOUR, DAY = 60, 3600, 86400
 BY_THE_MINUTE = 2 * DAY  # older readings are kept by the hour
 MOST_EVENTS = 500_000
 
-Point = tuple[int, float, float]  # a date, and the lowest and highest value from then to the next
+Point = tuple[float, float, float]  # a date, and the lowest and highest value from then to the next
 
 _MERGE = """ON CONFLICT DO UPDATE SET low = min(low, excluded.low), high = max(high, excluded.high)"""
 

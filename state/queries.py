@@ -99,10 +99,17 @@ def find(store: Store, prefix: str) -> Case | Change:
     return record
 
 
-def cases_naming(store: Store, text: str, since: float = -math.inf, last: int = -1) -> list[Case]:
+def cases_naming(store: Store, text: str, last: int = -1) -> list[Case]:
     """Those in which some field is just that text, such as a subject or another record's id. Newest first."""
-    sql = "SELECT body FROM cases WHERE at >= ? AND instr(body, ?) ORDER BY at DESC LIMIT ?"
-    return store.load(Case, sql, since, msgspec.json.encode(text), last)
+    sql = "SELECT body FROM cases WHERE instr(body, ?) ORDER BY at DESC LIMIT ?"
+    return store.load(Case, sql, msgspec.json.encode(text), last)
+
+
+def cases_of(store: Store, rules: list[str], key: str | None, last: int) -> list[Case]:
+    """Newest first. With no key, those of any."""
+    own = "SELECT id FROM cases WHERE rule IN (SELECT value FROM json_each(?1)) AND (?2 IS NULL OR key = ?2)"
+    sql = f"SELECT body FROM cases WHERE id IN ({own} ORDER BY at DESC LIMIT ?3) ORDER BY at DESC"
+    return store.load(Case, sql, msgspec.json.encode(rules).decode(), key, last)
 
 
 def readings(store: Store) -> list[live.Shown]:

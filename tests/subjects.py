@@ -44,14 +44,19 @@ class MadeUp(Sensor):
         )
 
 
+def install(folder):
+    """Gives the PYTHONPATH on which Guardian finds the plug-in."""
+    (package := folder / "plug/made_up-1.dist-info").mkdir(parents=True)
+    (package / "METADATA").write_text("Name: made-up\nVersion: 1\n")
+    (package / "entry_points.txt").write_text("[guardian.sensors]\nmade_up = tests.subjects:MadeUp\n")
+    return f"{package.parent}:{Path(__file__).parents[1]}"
+
+
 class MadeUpHost:
     def __init__(self, home, monkeypatch):
         self._home, self.states, self.needs, self.unseen = home, {}, {}, []
-        home.write("plug/made_up-1.dist-info/METADATA", "Name: made-up\nVersion: 1\n")
-        points = "[guardian.sensors]\nmade_up = tests.subjects:MadeUp\n"
-        home.write("plug/made_up-1.dist-info/entry_points.txt", points)
+        home.environment |= {"PYTHONPATH": install(home.folder)}
         monkeypatch.syspath_prepend(home.folder / "plug")
-        home.environment |= {"PYTHONPATH": f"{home.folder / 'plug'}:{Path(__file__).parents[1]}"}
         self.set({})
 
     def set(self, states):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from guardian.config import locate
+from guardian.outputs.text import diff_rows
 from plumbing.terminal_text import plain
 from state.clock import Clock
 from state.queries import wall_of
@@ -76,8 +77,8 @@ def indented(text: str, colour: str = "", by: int = 4) -> list[str]:
 
 
 def diff_lines(diff: str, by: int = 4) -> list[str]:
-    colours = {"+": "green", "-": "red", "@": "cyan"}
-    return [" " * by + paint(line, colours.get(line[:1], "")) for line in diff.splitlines()]
+    colours = {"added": "green", "removed": "red", "hunk": "cyan", "header": "bold"}
+    return [" " * by + paint(line, colours.get(kind, "")) for kind, line in diff_rows(diff)]
 
 
 def table(rows: Sequence[Sequence[Any]], by: int = 2) -> list[str]:

@@ -19,7 +19,7 @@ from guardian.cli.common import (
 )
 from guardian.config.locate import ConfigError
 from guardian.outputs import spending, views
-from guardian.outputs.text import money, one_line
+from guardian.outputs.text import money, one_line, said
 from guardian.outputs.views import View
 from plumbing.words import plural, span
 from state import queries, recordings
@@ -72,13 +72,13 @@ def journal(args: argparse.Namespace) -> None:
 
 
 def event_line(event: View, most: int = 240, where: bool = True) -> str:
-    kind, text = event["kind"], event.get("text", "")
+    kind, text = event["kind"], said(event)
     if kind == "thought":
         calls = ", ".join(
             f"{call['name']}({json.dumps(call['arguments'])[1:-1]})" for call in event["tool_calls"]
         )
-        said = [one_line(text, most)] * (text != "(no words)") + [f"-> {one_line(calls, most)}"] * bool(calls)
-        text = " ".join([*said, f"[{event['model']}, {money(event['cost_usd'])}]"])
+        words = [one_line(text, most)] * bool(text) + [f"-> {one_line(calls, most)}"] * bool(calls)
+        text = " ".join([*words, f"[{event['model']}, {money(event['cost_usd'])}]"])
     else:
         text = one_line(text, most)
     colour = (
@@ -127,8 +127,8 @@ def _recorded(entry: View) -> Iterator[tuple[str, str]]:
                 (each["role"], str(each["content"])) for each in news if each["role"] in ("system", "user")
             )
         case {"kind": "reply", "body": {"choices": [{"message": dict(message)}, *_]}}:
-            said = (part for name, part in message.items() if part and name != "role")
-            yield "reply", "\n".join(part if isinstance(part, str) else json.dumps(part) for part in said)
+            parts = (part for name, part in message.items() if part and name != "role")
+            yield "reply", "\n".join(part if isinstance(part, str) else json.dumps(part) for part in parts)
         case {"kind": "reply"}:
             yield (
                 f"no reply: {entry.get('fault') or entry['status']}",
@@ -144,6 +144,10 @@ def _story(story: View) -> Iterator[str]:
     yield paint(f"{story['rule']}: {story['title']}", "bold")
     cost = f"{plural(story['calls'], 'model call')}, {money(story['cost_usd'])}"
     yield paint(f"{story['kind']} {story['id']}, {story['state']}; {cost}")
+    if story["waits_for"]:
+        yield paint(f"It is waiting for {story['waits_for']}.")
+    elif story["kind"] == "incident" and story["note"]:
+        yield paint(story["note"])
     if story["joined_to"]:
         yield paint(f"It is a symptom of another incident: guardian explain {story['joined_to']}", "yellow")
     if story["cause"]:
@@ -177,8 +181,7 @@ def _story(story: View) -> Iterator[str]:
                 for word, part in ("asked", "task"), ("found", "report"):
                     yield from indented(run[part] and f"{word}: {one_line(run[part], 400)}", by=by + 2)
     for change in story["changes"]:
-        state = "undone" if change["undone"] else change["state"]
-        yield from ["", paint(f"Change {change['id']} ({state}): {change['summary']}", "bold")]
+        yield from ["", paint(f"Change {change['id']} ({change['outcome']}): {change['summary']}", "bold")]
         yield from indented(f"from the {change['source']}, because {one_line(change['reason'], 600)}", by=2)
         yield from diff_lines(change["diff"], 2)
 
@@ -231,11 +234,13 @@ def _report(view: View) -> Iterator[str]:
         yield paint(
             f"{action} is a dry run for {span(left)} more; `guardian arm {action}` ends that now", "yellow"
         )
+        if action in view["actions"]:
+            yield paint(f"  After that, {view['actions'][action]['allows']}.")
     yield paint(
         "Guardian would have:" if view["would_have"] else "No dry run has wanted to change anything.", "bold"
     )
     for each in view["would_have"]:
-        yield paint(f"  {each['summary']}") + paint(
+        yield paint(f"  {each['action']}: {each['summary']}") + paint(
             f"  {plural(each['times'], 'time')}, last on {local_time(each['last'])}", "dim"
         )
         yield from indented(

@@ -21,10 +21,10 @@ from guardian.cli.common import (
 )
 from guardian.outputs import views
 from guardian.outputs.guarded import RANK, State, counted
-from guardian.outputs.text import dry_runs, money, one_line
+from guardian.outputs.text import dry_runs, money, natural, one_line
 from guardian.outputs.views import View
 from plumbing.words import label, plural, show
-from state.records import NEEDS_PERSON
+from state.records import NEEDS_PERSON, CaseState
 
 _COLOURS = {"ok": "green", "fault": "red", "needs you": "red", "stopped": "dim"}  # the rest is yellow
 MOST_READINGS = 8  # for one sensor
@@ -91,7 +91,7 @@ def _status(view: View, whole: bool) -> Iterator[str]:
             paint(f"  {each['id']}  {each['summary']}: {each['note']}") for each in view["queued"]
         ],
         "Guarded": list(_subjects(view, whole)),
-        "Sensors": list(_sensors(view["sensors"], whole)),
+        "Sensors": list(_sensors(view, whole)),
     }
     for title, lines in sections.items():
         yield from ["", paint(title, "bold"), *lines] if lines else []
@@ -121,7 +121,9 @@ def _case(case: View) -> Iterator[str]:
     yield from indented(case["advice"] and f"to do: {one_line(case['advice'], 400)}")
     if case["note"] not in (case["cause"], case["advice"]):
         yield from indented(one_line(case["note"], 400), "dim")
-    symptoms = [f"    also: {paint(one_line(each['title']))}" for each in case.get("symptoms", ())]
+    if case["state"] in (CaseState.OPEN, CaseState.CHANGING):  # these words alone say too little
+        yield from indented(f"waiting for {one_line(case['waits_for'], 400)}", "dim")
+    symptoms = [f"    also: {paint(one_line(each['title']))}" for each in case["symptoms"]]
     yield from symptoms[:MOST_SYMPTOMS]
     if more := len(symptoms[MOST_SYMPTOMS:]):
         yield f"    and {more:,} more; `guardian explain {case['id']}` lists them all"
@@ -169,10 +171,12 @@ def _unknown(view: View, whole: bool) -> Iterator[str]:
         )
 
 
-def _sensors(sensors: dict[str, View], whole: bool) -> Iterator[str]:
+def _sensors(view: View, whole: bool) -> Iterator[str]:
     """Readings of subjects are listed above."""
+    sensors, unusable = view["sensors"], {each["name"] for each in view["unknown"]}
     said = {
-        name: each.get("problem") or ", ".join(_values(name, each, whole)) for name, each in sensors.items()
+        name: each.get("problem") or ", ".join(_values(name, each, unusable, whole))
+        for name, each in sensors.items()
     }
     listed = [
         name for name, each in sensors.items() if said[name] or not (each["readings"] or "unseen" in each)
@@ -184,18 +188,20 @@ def _sensors(sensors: dict[str, View], whole: bool) -> Iterator[str]:
         yield f"  {paint(name.ljust(width))}  {state}  {paint(text)}"
 
 
-def _values(name: str, sensor: View, whole: bool) -> Iterator[str]:
+def _values(name: str, sensor: View, unusable: set[str], whole: bool) -> Iterator[str]:
     if "lines" in sensor:
         yield plural(sensor["lines"], "line")
     else:
         own = [each for each in sensor["readings"] if "subject" not in each]
+        own.sort(key=lambda each: (each["name"], natural(each["key"])))
         shown = [each for each in own if each["watched"]]
         if not shown and len(own) == len(sensor["readings"]):
             shown = [each for each in own if each["value"] is not None]
         most = len(shown) if whole else MOST_READINGS
         for each in shown[:most]:
             which = label(each["name"], each["key"]).removeprefix(name).lstrip(".")
-            yield f"{which} {show(each['value'], each['unit'])}".strip()
+            value = None if label(each["name"], each["key"]) in unusable else each["value"]
+            yield f"{which} {show(value, each['unit'])}".strip()
         if len(shown) > most:
             yield f"and {len(shown) - most} more"
     for counter in ("dropped", "cut", "folded", "lost_files"):

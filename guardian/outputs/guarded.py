@@ -1,12 +1,13 @@
 """All that Guardian looks at, each with one state: subjects, devices, other readings and logs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from enum import StrEnum
 
 from msgspec import Struct
 
+from guardian.outputs.outline import Outline
 from plumbing.words import label, plural
-from state.live import SensorState, Shown, Snapshot
+from state.live import Shown, Snapshot
 from state.records import Case, Evidence
 
 
@@ -52,17 +53,22 @@ def counted(subjects: Iterable[str]) -> str:
 
 
 def survey(
-    snapshot: Snapshot, cases: Iterable[Case], watches: Mapping[str, str], now: float, is_running: bool
+    snapshot: Snapshot, cases: Iterable[Case], outline: Outline, now: float, is_running: bool
 ) -> dict[str, Guarded]:
-    """By name. `watches` has the reading or log that each rule watches."""
+    """By name."""
     found: dict[str, Guarded] = {}
-    unusable = {each.name: each.why for each in snapshot.unknown}
+    lacking = {each.name: each.why for each in snapshot.unknown}
     is_looking = is_running and now <= snapshot.due_by
     for last, reading in zip(snapshot.readings, snapshot.current(now, is_looking), strict=True):
-        own_name = label(reading.name, reading.key)
-        state, why = _judge(
-            reading, snapshot.sensors[reading.sensor], unusable.get(own_name), reading is not last
-        )
+        own_name, problem = label(reading.name, reading.key), snapshot.sensors[reading.sensor].problem
+        if not reading.watched:
+            state, why = State.UNWATCHED, ""
+        elif problem and (snapshot.broker or reading.value is None):
+            state, why = State.UNKNOWN, problem
+        elif own_name in lacking or reading is not last:
+            state, why = State.UNKNOWN, (reading.value is None and reading.detail) or lacking[own_name]
+        else:
+            state, why = _judge(reading, reading.sensor in outline.fault_finders)
         name = reading.subject or own_name
         if (entry := found.get(name)) is None:
             found[name] = Guarded(name, reading.sensor, state, [reading], bool(reading.subject), why)
@@ -70,25 +76,20 @@ def survey(
         entry.readings.append(reading)
         if RANK[state] < RANK[entry.state]:
             entry.state, entry.why = state, why
-    _add_sensors(found, snapshot, set(watches.values()), is_looking)
+    _add_sensors(found, snapshot, {rule.watch for rule in outline.rules.values()}, is_looking)
     for each in snapshot.unknown:
         if each.name not in found and each.why == "there is no such reading":
             found[each.name] = Guarded(each.name, each.sensor, State.UNKNOWN, [], why=each.why)
     for case in cases:
-        _mark_fault(found, case, watches.get(case.rule, ""))
+        _mark_fault(found, case, rule.watch if (rule := outline.rules.get(case.rule)) else "")
     return found
 
 
-def _judge(reading: Shown, sensor: SensorState, unusable: str | None, is_stale: bool) -> tuple[State, str]:
-    if not reading.watched:
+def _judge(reading: Shown, finds_faults: bool) -> tuple[State, str]:
+    """For one that the loop does not miss."""
+    if reading.value is None:  # it takes a while to measure, or this host has no such thing
         return State.UNWATCHED, ""
-    if reading.value is None:
-        # The loop names each number that it lacks. One that it does not name takes a while to measure.
-        is_warming = sensor.needs_readings and not (unusable or sensor.problem or is_stale)
-        return State.UNWATCHED if is_warming else State.UNKNOWN, reading.detail or sensor.problem
-    if unusable:
-        return State.UNKNOWN, unusable
-    if reading.value is True and not sensor.needs_readings:
+    if reading.value is True and finds_faults:
         return State.FAILING, reading.state or reading.detail
     return (State.STOPPED if reading.state == "stopped" else State.OK), ""
 

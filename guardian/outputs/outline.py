@@ -33,14 +33,11 @@ class Outline(Struct):
     rules: dict[str, RuleOutline] = {}
     actions: dict[str, ActionOutline] = {}
     sources: dict[str, str] = {}  # by sensor
+    fault_finders: list[str] = []  # the sensors for which True is a fault
     timezone: str = ""
 
-    @property
-    def watches(self) -> dict[str, str]:
-        return {name: rule.watch for name, rule in self.rules.items()}
 
-
-def write(batch: Batch, config: "Config", actuators: Mapping[str, "Actuator"]) -> None:
+def of(config: "Config", actuators: Mapping[str, "Actuator"]) -> Outline:
     rules = {
         name: RuleOutline(rule.watch, rule.key, _test(rule), list(rule.actions))
         for name, rule in config.file.rule.items()
@@ -50,8 +47,12 @@ def write(batch: Batch, config: "Config", actuators: Mapping[str, "Actuator"]) -
         for name, each in actuators.items()
     }
     sources = {name: _source(part.settings) for name, part in config.sensors.items()}
-    whole = Outline(rules, actions, sources, str(config.zone or ""))
-    batch.put("outline", batch.store.mask(msgspec.to_builtins(whole)))
+    finders = [name for name, part in config.sensors.items() if part.kind.finds_faults]
+    return Outline(rules, actions, sources, finders, str(config.zone or ""))
+
+
+def write(batch: Batch, config: "Config", actuators: Mapping[str, "Actuator"]) -> None:
+    batch.put("outline", batch.store.mask(msgspec.to_builtins(of(config, actuators))))
 
 
 def read(store: Store) -> Outline:
@@ -60,9 +61,10 @@ def read(store: Store) -> Outline:
 
 
 def _test(rule: "Rule") -> str:
-    if rule.is_for_lines:
+    if rule.match or rule.fields:
         patterns = [*rule.match, *(f"{name}={value}" for name, value in rule.fields.items())]
-        return f"a line with {' or '.join(patterns)}"
+        line = f"line with {' or '.join(patterns)}"
+        return f"no {line} for {span(rule.absent_for.total_seconds())}" if rule.absent_for else f"a {line}"
     tests = [
         name.replace("_", " ") + ("" if name == "unusual" else f" {show(getattr(rule, name))}")
         for name in rule.tests

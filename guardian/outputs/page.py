@@ -21,9 +21,11 @@ def settings(config: Config) -> Web:
 
 def token(config: Config) -> str:
     """The config's, or else one that is made once and kept in the state folder."""
-    if given := settings(config).token:
-        return given
-    path = config.state_dir / TOKEN_FILE
+    return settings(config).token or kept_token(config.state_dir / TOKEN_FILE)
+
+
+def kept_token(path: Path) -> str:
+    """Makes it, if the file does not exist."""
     try:
         if not path.exists():
             _make_token(path)
@@ -31,7 +33,7 @@ def token(config: Config) -> str:
             return kept
         raise ValueError("it is empty")
     except OSError as error:
-        raise StorageError(f"cannot keep the web token in {path}: {error.strerror}") from None
+        raise StorageError(f"cannot keep a token in {path}: {error.strerror}") from None
     except ValueError:
         raise StorageError(f"{path} does not hold a token; delete it to get a new one") from None
 

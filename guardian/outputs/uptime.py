@@ -4,6 +4,7 @@ import math
 
 from guardian.config.tables import Config
 from guardian.core.pulse import Pulse
+from guardian.outputs import outline
 from guardian.outputs.guarded import Guarded, State, survey
 from state import spells
 from state.history import DAY
@@ -15,7 +16,7 @@ READINGS_A_SECOND = 200  # so that many devices are gone through less often
 class Uptime:
     def __init__(self, config: Config, pulse: Pulse) -> None:
         self._pulse, self._book, self._snapshot = pulse, pulse.book, pulse.snapshot
-        self._watches = {name: rule.watch for name, rule in config.file.rule.items()}
+        self._outline = outline.of(config, {})
         self._retention = config.file.retention.total_seconds()
         self._states: dict[str, State] = {}  # of all that is not unknown
         self._turns: list[Turn] = []
@@ -28,7 +29,7 @@ class Uptime:
         self._looked_at = book.now
         if snapshot is not self._snapshot and book.now >= self._due_at:
             self._snapshot, self._due_at = snapshot, book.now + len(snapshot.readings) / READINGS_A_SECOND
-            found = survey(snapshot, book.incidents(), self._watches, book.now, is_running=True)
+            found = survey(snapshot, book.incidents(), self._outline, book.now, is_running=True)
             self._turn({name: each.state for name, each in found.items() if _is_seen(each)}, book.now)
         return math.inf
 

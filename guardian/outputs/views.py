@@ -1,13 +1,15 @@
 """Read models: plain data for the terminal, the web page and `--json`. They import little, to start fast."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import asdict
 
-from guardian.outputs import OUTAGES
+from guardian.outputs import OUTAGES, outline
 from guardian.outputs.guarded import Guarded, State, survey
+from guardian.outputs.outline import Outline
+from guardian.outputs.waits import waits_for
 from plumbing.words import span
 from state import inbox, live, silences
 from state.ledger import NANO, Ledger
@@ -23,6 +25,26 @@ _HEADLINES = {
     "needs you": "Guardian needs you",
     "stopped": "Guardian is not running",
 }
+
+
+class Sight(NamedTuple):
+    """What Guardian sees at one moment, read once for all that is shown of it."""
+
+    snapshot: Snapshot
+    now: float
+    is_running: bool
+    outline: Outline
+    cases: list[Case]  # the open and the dismissed
+    guarded: dict[str, Guarded]
+
+
+def look(store: Store) -> Sight:
+    snapshot, config, cases = live.read(store.folder), outline.read(store), store.live_cases()
+    now, is_running = store.now(), inbox.is_running(store.folder)
+    incidents = (case for case in cases if case.kind == "incident")
+    return Sight(
+        snapshot, now, is_running, config, cases, survey(snapshot, incidents, config, now, is_running)
+    )
 
 
 def _sensors(snapshot: Snapshot, now: float, is_running: bool) -> View:
@@ -97,18 +119,26 @@ def change_view(change: Change) -> View:
         "reason",
         "objection",
         "note",
+        "follows",
     )
     more = {"incident": change.case, "proposed": timestamp(change.proposed), "undone": change.undone}
     return {name: getattr(change, name) for name in plain} | more | {"stands": change.stands}
 
 
-def status(store: Store) -> View:
-    snapshot, ledger = live.read(store.folder), Ledger(store)
+def status(store: Store, sight: Sight | None = None) -> View:
+    snapshot, now, is_running, _, kept, guarded = sight or look(store)
+    ledger, changes = Ledger(store), store.live_changes()
     nano, calls = ledger.spent(ledger.today())
-    kept, changes = store.live_cases(), store.live_changes()
     cases = {case.id: case for case in kept if not case.closed}
-    joined = [case for case in cases.values() if case.joined_to]
-    now, is_running = store.now(), inbox.is_running(store.folder)
+    floor, by_id = store.get("floor", float, 0), {change.id: change for change in changes}
+    symptoms: dict[str, list[View]] = {}
+    for case in (each for each in cases.values() if each.joined_to):
+        symptoms.setdefault(case.joined_to, []).append(case_view(case))
+
+    def open_case(case: Case) -> View:
+        waiting = waits_for(case, by_id.get(case.changes[-1]) if case.changes else None, floor)
+        return case_view(case) | {"waits_for": waiting, "symptoms": symptoms.get(case.id, [])}
+
     sensors = _sensors(snapshot, now, is_running)
     problems = [f"{part}: {why}" for part, why in failing(store, snapshot).items()]
     if is_running and now > snapshot.due_by:
@@ -125,19 +155,19 @@ def status(store: Store) -> View:
         "spent_today_usd": nano / NANO,
         "calls_today": calls,
         "sensors": sensors,
-        "subjects": _subjects(survey(snapshot, kept, {}, now, is_running)),
+        "subjects": _subjects(guarded),
         "unseen": [each for sensor in snapshot.sensors.values() for each in sensor.unseen],
         "unknown": _unknown(sensors, snapshot),
         "dismissed": [case_view(case) for case in kept if case.closed],
         "incidents": [
-            case_view(case) | {"symptoms": [case_view(each) for each in joined if each.joined_to == case.id]}
+            open_case(case)
             for case in cases.values()
             if case.kind == "incident" and not (case.joined_to or case.untold)
         ],
-        "goals": [case_view(case) for case in cases.values() if case.kind == "goal"],
+        "goals": [open_case(case) for case in cases.values() if case.kind == "goal"],
         "pending": [
             change_view(change)
-            | {"evidence": [case.title, *case.evidence] if (case := cases.get(change.case)) else []}
+            | {"evidence": [own.title, *own.evidence] if (own := cases.get(change.case)) else []}
             for change in changes
             if change.state == ChangeState.PENDING
         ],
@@ -173,7 +203,16 @@ def _headline(health: str, view: View) -> str:
 
 def _symptoms(store: Store, case: Case) -> list[Case]:
     """Those that joined it, also if they are over by now."""
-    return [each for each in reversed(cases_naming(store, case.id)) if each.joined_to == case.id]
+    naming = cases_naming(store, case.id) if case.kind == "incident" else []
+    return [each for each in reversed(naming) if each.joined_to == case.id]
+
+
+def _with_outcome(change: Change, others: list[Change]) -> View:
+    """`outcome` is its state, or else how its undo ended; `undo_problem` says why that failed."""
+    undos = [each for each in others if (each.purpose, each.follows) == ("undo", change.id)]
+    failed = [each for each in undos[-1:] if each.state in (ChangeState.FAILED, ChangeState.LAPSED)]
+    outcome = "undone" if change.undone else "could not be undone" if failed else change.state
+    return change_view(change) | {"outcome": outcome, "undo_problem": "".join(each.note for each in failed)}
 
 
 def story(store: Store, id: str) -> View:
@@ -188,6 +227,7 @@ def story(store: Store, id: str) -> View:
     for shared in {change.case for change in changes} - {case.id}:
         told += [event for event in events(store, incident=shared) if event.get("change") in ids]
     told.sort(key=lambda event: event["seq"])
+    current = next((change for change in changes if [change.id] == case.changes[-1:]), None)
     runs: dict[str, View] = {}
     for event in (each for each in told if "run" in each):
         empty = {"id": event["run"], "parent": event.get("parent"), "role": event.get("role", ""), "calls": 0}
@@ -204,7 +244,12 @@ def story(store: Store, id: str) -> View:
         case_view(case)
         | totals
         | {"symptoms": list(map(case_view, _symptoms(store, case)))}
-        | {"events": told, "changes": list(map(change_view, changes)), "runs": list(runs.values())}
+        | {"waits_for": waits_for(case, current, store.get("floor", float, 0))}
+        | {
+            "events": told,
+            "changes": [_with_outcome(each, changes) for each in changes],
+            "runs": list(runs.values()),
+        }
     )
 
 
@@ -215,9 +260,16 @@ def sources(story: View) -> list[str]:
 
 
 def recent_cases(store: Store, last: int = 50) -> list[View]:
-    return [
-        case_view(case) for case in store.load(Case, "SELECT body FROM cases ORDER BY at DESC LIMIT ?", last)
-    ]
+    cases = store.load(Case, "SELECT body FROM cases ORDER BY at DESC LIMIT ?", last)
+    return [case_view(case) for case in cases if not case.untold]
+
+
+def lately_closed(store: Store, last: int = 5) -> list[View]:
+    """In the order of their closing, however long they were open and however many are open now."""
+    closings = "SELECT incident, wall FROM events WHERE kind = 'closed' ORDER BY wall DESC LIMIT 100"
+    sql = f"SELECT body FROM ({closings}) JOIN cases ON id = incident WHERE NOT live ORDER BY wall DESC"
+    cases = {case.id: case for case in store.load(Case, sql) if not case.joined_to}
+    return [case_view(case) for case in list(cases.values())[:last]]
 
 
 def report(store: Store) -> View:
@@ -229,11 +281,34 @@ def report(store: Store) -> View:
         entry = grouped.setdefault((event["action"], event["rule"], preview["summary"]), first)
         entry |= {"last": event["ts"], "incident": event["incident"], "why": event.get("why", "")}
         entry |= {"times": entry["times"] + 1, "diff": preview.get("diff", "")}
-    left = live.read(store.folder).probation
+    left, config = live.read(store.folder).probation, outline.read(store)
+    actions = {
+        name: {"does": action.does, "gate": action.gate, "seconds_left": left.get(name, 0)}
+        | {
+            "allows": _allows(
+                action.gate, [rule for rule, each in config.rules.items() if name in each.actions]
+            )
+        }
+        for name, action in config.actions.items()
+    }
     return {
+        "actions": actions,
         "probation_seconds_left": left,
         "would_have": sorted(grouped.values(), key=lambda each: each["last"]),
     }
+
+
+def _allows(gate: str, rules: list[str]) -> str:
+    """What an action may do once its probation is over."""
+    if gate == "dry-run":
+        return 'it never acts, as it has gate = "dry-run"'
+    how = "it runs by itself, without asking you" if gate == "auto" else "it asks for your approval each time"
+    more = f" and {len(rules) - 5} more" if rules[5:] else ""
+    return (
+        f"{how}, for {'the rules' if rules[1:] else 'the rule'} {', '.join(rules[:5])}{more}"
+        if rules
+        else how
+    )
 
 
 def runbooks(store: Store) -> list[View]:

@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+import math
 import re
 import secrets
 import socket
@@ -13,7 +14,9 @@ from flask.sessions import SecureCookieSessionInterface
 from flask.typing import ResponseReturnValue
 
 from guardian.config.tables import Web
+from state.clock import Clock
 
+SESSION = timedelta(days=30)
 OPEN = {"healthz", "sign_in", "static"}
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -31,8 +34,8 @@ class _Sessions(SecureCookieSessionInterface):
 
 
 class AccessCheck:
-    def __init__(self, app: Flask, web: Web, token: str) -> None:
-        self._token = token
+    def __init__(self, app: Flask, web: Web, token: str, clock: Clock) -> None:
+        self._token, self._clock, self._public_url = token, clock, web.public_url
         machine = socket.gethostname().lower()
         public = (urlsplit(web.public_url).hostname or "localhost").encode("idna").decode()
         self._names = {"localhost", web.address[0], machine, f"{machine}.local", public}
@@ -42,11 +45,11 @@ class AccessCheck:
             SESSION_COOKIE_NAME=f"guardian-{web.address[1]}",
             SESSION_COOKIE_SAMESITE="Lax",  # Strict would sign out whoever follows a notification's link
             SESSION_REFRESH_EACH_REQUEST=False,
-            PERMANENT_SESSION_LIFETIME=timedelta(days=30),
+            PERMANENT_SESSION_LIFETIME=SESSION,
         )
         app.before_request(self._check)
         app.after_request(_add_headers)
-        app.post("/sign-in")(self.sign_in)
+        app.route("/sign-in", methods=["GET", "POST"])(self.sign_in)
         app.post("/sign-out")(sign_out)
 
     def _check(self) -> ResponseReturnValue | None:
@@ -55,12 +58,27 @@ class AccessCheck:
         bearer = request.authorization
         if request.endpoint in OPEN or (bearer and _same(bearer.token or "", self._token)):
             return None
-        is_reading = request.method in ("GET", "HEAD")
-        if "csrf" not in session:
-            return _ask_for_token(here() if is_reading else request.form.get("next", ""))
-        if not is_reading and not _same(request.form.get("csrf", ""), session["csrf"]):
+        is_signed_in = self._is_signed_in()
+        if request.method in ("GET", "HEAD"):
+            return None if is_signed_in else _ask_for_token(here())
+        if is_signed_in and _same(request.form.get("csrf", ""), session["csrf"]):
+            return None
+        if self._takes_token():  # the order comes again, with the token that was asked for below
+            return None
+        if self._is_from_own_page() and request.endpoint != "sign_out":
+            held = {name: value for name, value in request.form.items() if name not in ("csrf", "token")}
+            return _ask_for_token(held.pop("next", ""), held)
+        if is_signed_in:
             abort(403, "This form is out of date or comes from another site. Load the page again.")
-        return None
+        return _ask_for_token(request.form.get("next", ""))
+
+    def _is_signed_in(self) -> bool:
+        return "csrf" in session and self._clock.wall() < session.get("until", math.inf)
+
+    def _is_from_own_page(self) -> bool:
+        """Only then is a form kept through a sign-in, or another site could have it ride along."""
+        origin = urlsplit(request.origin or "").netloc.lower()
+        return bool(origin) and origin in (request.host.lower(), urlsplit(self._public_url).netloc.lower())
 
     def _is_own_host(self) -> bool:
         """DNS rebinding needs a name that someone else controls, so any bare address will do."""
@@ -72,12 +90,21 @@ class AccessCheck:
         return True
 
     def sign_in(self) -> ResponseReturnValue:
+        is_in = self._takes_token() if request.method == "POST" else self._is_signed_in()
+        return go_back() if is_in else _ask_for_token(request.form.get("next", ""))
+
+    def _takes_token(self) -> bool:
+        """Starts a session, if the form holds the token."""
         if not _same(request.form.get("token", "").strip(), self._token):
-            return _ask_for_token(request.form.get("next", ""), "That is not the token.")
+            return False
         session.clear()
         session.permanent = True
-        session.update(csrf=secrets.token_urlsafe(), secure=(request.origin or "").startswith("https://"))
-        return go_back()
+        session.update(
+            csrf=secrets.token_urlsafe(),
+            secure=(request.origin or "").startswith("https://"),
+            until=self._clock.wall() + SESSION.total_seconds(),
+        )
+        return True
 
 
 def sign_out() -> ResponseReturnValue:
@@ -95,8 +122,11 @@ def go_back() -> ResponseReturnValue:
     return redirect(page if re.fullmatch(r"/(?![/\\])[!-~]*", page) else url_for("now"), 303)
 
 
-def _ask_for_token(page: str, problem: str = "") -> ResponseReturnValue:
-    return render_template("sign_in.html", page=page, problem=problem), 401, {"WWW-Authenticate": "Bearer"}
+def _ask_for_token(page: str, held: dict[str, str] | None = None) -> ResponseReturnValue:
+    """`held` has the fields of a form that goes on once the token is given."""
+    problem = "That is not the token." if "token" in request.form else ""
+    html = render_template("sign_in.html", page=page, problem=problem, held=held)
+    return html, 401, {"WWW-Authenticate": "Bearer"}
 
 
 def _same(given: str, secret: str) -> bool:

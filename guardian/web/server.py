@@ -56,6 +56,7 @@ class Server:
                 from guardian.web.app import create_app
 
                 self._app = create_app(self._sources, self._store, self._token)
+        environ["PATH_INFO"] = environ["PATH_INFO"] or "/"  # `public_url` itself, with no slash after it
         return self._app(environ, start_response)
 
     def _serve(self) -> None:

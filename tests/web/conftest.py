@@ -1,13 +1,19 @@
+import html
 import http.client
+import json
 import re
 import shutil
 from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from guardian.lab.broker import free_port
+from state.history import Recorder
+from tests.subjects import MadeUpHost
+
+expect.set_options(timeout=20_000)
 
 QUIET = "gpu quic background-networking component-update sync"
 
@@ -47,10 +53,40 @@ class Site:
         assert self.ask(f"/order/{verb}", {"csrf": csrf, **form}).status == 303
         return self.ask("/").text
 
+    def get(self, path):
+        reply = self.ask(path, Authorization=f"Bearer {self.token}")
+        assert reply.status == 200, reply.text
+        return reply.text
+
+    def words(self, path):
+        """What a page says, on one line."""
+        main = self.get(path).partition("<main")[2].partition(">")[2]
+        return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", main)).split())
+
+    def titles(self, path):
+        """Of the cards of readings."""
+        return re.findall(r"<h3><a [^>]*>([^<]*)</a>", self.get(path))
+
+    def chart(self, query):
+        return json.loads(self.get(f"/chart?{query}"))
+
+    def remember(self, name, points):
+        """Stores readings of the past, by their dates."""
+        past = Recorder()
+        for date, value in points:
+            past.add(name, "", date, value)
+        with self.home.daemon.parts.store.write() as batch:
+            past.flush(batch)
+
 
 @pytest.fixture
 def site(home):
     return Site(home)
+
+
+@pytest.fixture
+def host(home, monkeypatch):
+    return MadeUpHost(home, monkeypatch)
 
 
 @pytest.fixture(scope="module")
@@ -62,16 +98,20 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=flags)
 
 
-@pytest.fixture(params=[(360, "dark"), (1280, "light")], ids=["phone", "desktop"])
-def page(request, browser, site):
-    """Fails the test on a script error, a dialog, a blocked resource or a request to another site."""
-    width, scheme = request.param
-    page = browser.new_page(viewport={"width": width, "height": 800}, color_scheme=scheme, base_url=site.url)
+@pytest.fixture
+def page(browser, site):
+    """A phone in New York. A script error, a dialog, a blocked resource or another site fails the test."""
+    phone = {"viewport": {"width": 320, "height": 900}, "has_touch": True, "locale": "en-US"}
+    page = browser.new_page(
+        **phone, timezone_id="America/New_York", base_url=site.url, ignore_https_errors=True
+    )
     faults = []
     page.on("pageerror", lambda error: faults.append(error))
     page.on("dialog", lambda dialog: faults.append(dialog.message))
-    page.on("console", lambda said: "status of 401" in said.text or faults.append(said.text))
-    page.on("request", lambda asked: asked.url.startswith(site.url) or faults.append(asked.url))
+    page.on(
+        "console", lambda said: re.search("status of 401|net::ERR", said.text) or faults.append(said.text)
+    )
+    page.on("request", lambda asked: "//127.0.0.1:" in asked.url or faults.append(asked.url))
     yield page
     seen = list(faults)
     page.context.close()

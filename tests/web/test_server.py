@@ -12,12 +12,12 @@ from guardian.config.loading import load
 from guardian.config.locate import ConfigError
 from guardian.outputs import page
 from state.clock import Clock
-from state.history import Recorder
+from state.history import DAY, Recorder
 from state.store import StorageError, Store
 from tests.home import HEAT
 
 FIXED = HEAT + 'clear = 75\nactions = ["cool"]\nfix = { action = "cool" }\n'
-PAGES = "/ /sensors /incidents /spend /report /metrics /latest /chart?name=heat.value"
+PAGES = "/ /sensors /incidents /spend /report /metrics /ask /guarded /chart?name=heat.value"
 
 
 def test_everything_but_healthz_needs_the_token(site):
@@ -59,6 +59,18 @@ def test_only_a_posted_form_of_our_own_gives_an_order(site, home):
         400,
         400,
     ]
+
+
+def test_a_session_ends_after_30_days_and_no_other_site_can_leave_an_order_for_the_sign_in(site, home):
+    site.configure(HEAT).simulate()
+    site.sign_in()
+    home.clock.wall_skew += 30 * DAY - 60
+    assert site.ask("/").status == 200
+    home.clock.wall_skew += 120
+    assert site.ask("/").status == 401
+    assert "order to pause" in site.ask("/order/pause", {"id": ""}, Origin=site.url).text
+    foreign = site.ask("/order/pause", {"id": ""}, Origin="https://other.invalid").text
+    assert 'action="/sign-in"' in foreign and "pause" not in foreign
 
 
 def test_only_known_host_names_are_answered_and_a_proxy_may_add_a_path(site):
@@ -132,8 +144,8 @@ def test_metrics_and_charts_tell_of_readings_thresholds_and_changes(site, home):
     chart = json.loads(site.ask("/chart?name=heat.value").text)
     assert [chart["points"][n][2] for n in (0, -1)] == [55, 90]
     assert chart["thresholds"] == [{"kind": "above", "value": 80}, {"kind": "clear", "value": 75}]
-    assert [each["text"] for each in chart["changes"]] == [acted["text"]]
-    assert "/chart?name=heat.value" in site.ask(f"/incident/{acted['incident']}").text
+    assert [each["text"] for each in chart["changes"]] == [home.see("acting")["text"]]
+    assert "/chart?period=1h&amp;name=heat.value" in site.ask(f"/incident/{acted['incident']}").text
 
 
 def test_the_probation_report_can_arm_an_action(site, home):

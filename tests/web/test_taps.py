@@ -14,7 +14,7 @@ def button(site, page, word):
     """Taps it as often as it is called, from the page as it is now."""
     forms = re.findall(r'<form[^>]* action="(/order/\w+)">(.*?)</form>', site.ask(page).text, re.S)
     ((path, form),) = [each for each in forms if f">{word}</button>" in each[1]]
-    fields = dict(re.findall(r'name="(\w+)" value="([^"]*)"', form))
+    fields = dict(re.findall(r'<input type="hidden" name="(\w+)" value="([^"]*)"', form))
     return lambda: site.ask(path, fields) and site.ask(page).text
 
 
@@ -23,7 +23,7 @@ def test_resume_only_ever_ends_a_pause_and_try_again_tries_once(site, home):
     home.write("heat", 90)
     page = f"/incident/{home.see('halted')['incident']}"
     site.sign_in()
-    button(site, "/", "Pause")()
+    button(site, "/", "Until I resume")()
     resume = button(site, "/", "Resume")
     resume()
     assert "did nothing more" in resume()

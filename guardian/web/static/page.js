@@ -1,12 +1,11 @@
-// Local times, the sign-in link, and keeping an open page current. Every form works without this.
+// The sign-in link, busy buttons and menus. Every form works without this.
 
-const dayAndTime = new Intl.DateTimeFormat(undefined, {
-  month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23",
-});
-for (const time of document.querySelectorAll("time")) {
-  time.title = new Date(time.dateTime).toLocaleString();
-  time.textContent = dayAndTime.format(new Date(time.dateTime));
-}
+import "./charts.js";
+import "./days.js";
+import { keepLive } from "./live.js";
+
+// So that the server can cut history at the visitor's midnights.
+document.cookie = `guardian-zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}; path=/; max-age=31536000; samesite=lax`;
 
 function useSignInLink() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
@@ -20,22 +19,25 @@ function useSignInLink() {
 useSignInLink();
 addEventListener("hashchange", useSignInLink);
 
-const { latest, latestUrl } = document.querySelector("main")?.dataset ?? {};
-const loadedAt = Date.now();
+// A disabled button would not send its own value, so a busy one stays enabled and later taps are ignored.
+addEventListener("submit", (event) => {
+  if (event.target.method !== "post") return;
+  if (document.querySelector("[aria-busy]")) return event.preventDefault();
+  event.submitter?.setAttribute("aria-busy", "true");
+});
+addEventListener("pageshow", () => document.querySelector("[aria-busy]")?.removeAttribute("aria-busy"));
 
-async function lookForNews() {
-  if (document.hidden) return;
-  const news = document.getElementById("news");
-  const reply = await fetch(latestUrl, { signal: AbortSignal.timeout(10_000) }).catch(() => null);
-  const isLost = !reply || reply.status >= 500;
-  const isNews = !isLost && (await reply.text()) !== latest;
-  // Never move an Approve button under a finger, or take away what is being read or typed.
-  const isInUse = document.querySelector(".approval, .answer, details[open], input:focus");
-  if (!isLost && !isInUse && (isNews || Date.now() - loadedAt > 60_000)) return location.reload();
-  news.textContent = isLost ? "Guardian does not answer" : "There is news. Show it";
-  news.hidden = !isLost && !isNews;
-}
-if (latest) {
-  setInterval(lookForNews, 5000);
-  document.addEventListener("visibilitychange", lookForNews);
-}
+addEventListener("click", ({ target }) => {
+  for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(target);
+  target.closest(".answer")?.remove();
+});
+addEventListener("keydown", ({ key }) => {
+  if (key !== "Escape") return;
+  document.querySelector(".answer")?.remove();
+  const menu = document.querySelector(".menu[open]");
+  menu?.removeAttribute("open");
+  menu?.querySelector("summary").focus();
+});
+setTimeout(() => document.querySelector(".answer.good")?.remove(), 15_000);
+
+if (document.querySelector("main")) keepLive();
