@@ -58,7 +58,8 @@ class Follower:
             looked = self._look(self._stream, now, trust_nothing)
         except OSError as error:
             self.close()
-            self.trouble = f"{self.engine.path}: {error.strerror or error}"
+            is_left_over = isinstance(error, ConnectionRefusedError)  # the socket of an engine that has ended
+            self.trouble = "" if is_left_over else f"{self.engine.path}: {error.strerror or error}"
             if self.horizon and self.lost_at is None:
                 self.lost_at = now
             return before != (self.trouble, False, self.is_stopped)

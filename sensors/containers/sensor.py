@@ -9,7 +9,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
 
 from machine.container import Container
 from machine.engine import with_own_keys
@@ -19,6 +18,7 @@ from sensors.base import Context, Reading, Report, Sensor, SensorSettings
 from sensors.containers.follower import Follower, Memory
 from sensors.containers.needs import Dependencies
 from sensors.containers.verdicts import Verdict, evidence, judge
+from sensors.news import News
 
 RETRY_EVERY = 2.0  # seconds, for an engine that was lost
 RESTART_TAKES = 60.0  # for which an engine may be away before that is a problem
@@ -55,7 +55,7 @@ class ContainerSensor(Sensor):
             Follower(each, self._memories.setdefault(each.path, Memory()), context.wake)
             for each in self._engines()
         ]
-        self._reported: dict[str, Reading] = {}
+        self._news = News()
         self._judge_at = -math.inf
         self._is_rechecking = False
 
@@ -81,7 +81,9 @@ class ContainerSensor(Sensor):
         changes = [follower.update(now, is_rechecking) for follower in self._followers]
         report = Report()
         if any(changes) or is_rechecking or now >= self._judge_at:
-            self._report_changes(report, now, is_rechecking)
+            self._judge_at = math.inf
+            report = self._news.report(self._readings(now), is_rechecking)
+            report.cursor = msgspec.to_builtins(self._memories)
         times = [self._judge_at]
         for follower in self._followers:
             if follower.is_following:
@@ -96,7 +98,7 @@ class ContainerSensor(Sensor):
 
     def _say_what_is_hidden(self, follower: Follower, report: Report, now: float) -> None:
         engine, trouble = follower.engine, follower.trouble
-        name, why = engine.name.title(), trouble or f"there is no socket at {engine.path}"
+        name, why = engine.name.title(), trouble or f"nothing listens at {engine.path}"
         if follower.lost_at is not None and not follower.is_stopped:
             if now >= follower.lost_at + RESTART_TAKES:
                 report.problem = f"{name} cannot be reached: {why}"
@@ -113,17 +115,6 @@ class ContainerSensor(Sensor):
             report.unseen.append(f"Podman containers that are {whose} are not guarded: {why}.")
         elif not engine.prefix:
             report.unseen.append("Docker is not running, so its containers are not guarded.")
-
-    def _report_changes(self, report: Report, now: float, with_faults: bool) -> None:
-        self._judge_at = math.inf
-        readings = {each.key: each for each in self._readings(now)}
-        for key, reading in readings.items():
-            last = self._reported.get(key)
-            if last is None or replace(last, at=now) != reading or (with_faults and reading.value):
-                report.readings.append(reading)
-        report.gone = [(self.context.name, key) for key in self._reported if key not in readings]
-        self._reported = readings
-        report.cursor = msgspec.to_builtins(self._memories)
 
     def _readings(self, now: float) -> Iterator[Reading]:
         followers = {each.engine: each for each in self._followers}
@@ -145,7 +136,7 @@ class ContainerSensor(Sensor):
             if follower.is_stopped:
                 return Verdict(False, "stopped", "was stopped with its engine")
             return Verdict(None, "unknown", "is out of sight, as its engine does not answer")
-        story, last = follower.story(container.id), self._reported.get(container.key)
+        story, last = follower.story(container.id), self._news.get((self.context.name, container.key))
         was_well = last is None or last.value is False or last.state == "unknown"
         verdict = judge(container, story, date, follower.horizon, was_well)
         if verdict.is_fault and story.exit and not story.lasting and container.state != "restarting":

@@ -3,6 +3,7 @@
 import math
 import signal
 from contextlib import suppress
+from datetime import datetime
 from typing import NamedTuple
 
 from machine.container import Container
@@ -112,6 +113,8 @@ def evidence(container: Container, verdict: Verdict) -> list[str]:
         return [f"The engine says: {container.error}"]
     if verdict.is_fault and container.finished > container.started:
         return [f"It had run for {span(container.finished - container.started)}."]
+    if container.is_running:
+        return [f"It was started at {datetime.fromtimestamp(container.started):%Y-%m-%d %H:%M:%S}."]
     return []
 
 

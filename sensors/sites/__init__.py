@@ -1,0 +1,1 @@
+"""Follows what the web servers on this host serve."""
