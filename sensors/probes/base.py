@@ -1,4 +1,4 @@
-"""What the http, tcp and command sensors have in common."""
+"""What the probes have in common."""
 
 import socket
 import threading

@@ -4,7 +4,7 @@ import re
 import ssl
 import string
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from pathlib import Path
@@ -13,6 +13,7 @@ from urllib.parse import quote, urlsplit
 
 from msgspec import Meta
 
+from plumbing.certificates import validity
 from plumbing.reading import head
 from plumbing.tls import client_context
 from plumbing.words import UP_DOWN
@@ -85,7 +86,7 @@ class HttpSensor(NetworkProbe):
             return results
         results = self._judge(answer)
         results[".status"], results[".latency"] = (float(answer.status), ""), (latency, "")
-        results[".cert_days"] = None, "there is no verified certificate"
+        results[".cert_days"] = None, "there is no certificate"
         if answer.expires is not None:
             results[".cert_days"] = round((answer.expires - time.time()) / 86400, 1), ""
         return results
@@ -113,8 +114,10 @@ class HttpSensor(NetworkProbe):
         with closing(connection):
             connection.connect()
             self.link = link = connection.sock
-            certificate = link.getpeercert() if isinstance(link, ssl.SSLSocket) else None
-            expires = ssl.cert_time_to_seconds(str(certificate["notAfter"])) if certificate else None
+            expires = None
+            if isinstance(link, ssl.SSLSocket):
+                with suppress(ValueError):
+                    expires = validity(link.getpeercert(binary_form=True) or b"").ends
             agent = (
                 {} if "user-agent" in map(str.lower, self.settings.headers) else {"User-Agent": "guardian"}
             )

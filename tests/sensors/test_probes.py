@@ -71,7 +71,9 @@ def test_https_checks_the_certificate_and_counts_its_days(serve, tmp_path):
     url = serve(cert, key)
     Rig(HttpSensor, "web", url=url, ca_file=cert).expect(30.0, ".cert_days")
     Rig(HttpSensor, "web", url=url).expect(False, detail="certificate verify failed")
-    Rig(HttpSensor, "web", url=url, verify=False).expect(True)
+    unverified = Rig(HttpSensor, "web", url=url, verify=False)
+    unverified.expect(True)
+    assert unverified.get(".cert_days").value == pytest.approx(30, abs=0.1)
     Rig(HttpSensor, "web", url=url, ca_file=tmp_path / "none").expect(None, detail="ca_file")
 
 
