@@ -95,7 +95,8 @@ class SitesSensor(Sensor):
         return report
 
     def _is_ignored(self, subject: str) -> bool:
-        return any(fnmatchcase(subject.removeprefix("site:"), each) for each in self.settings.ignore)
+        names = subject, subject.removeprefix("site:")
+        return any(fnmatchcase(name, each) for name in names for each in self.settings.ignore)
 
     def _judge(self, subjects: list[str], now: float, at_once: bool) -> None:
         catalog = self._catalog
