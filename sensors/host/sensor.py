@@ -41,7 +41,8 @@ class HostSettings(SensorSettings, kw_only=True, frozen=True):
     every: timedelta = timedelta()  # for all but the disks, if not at each tick
 
     def needs(self) -> Needs:
-        return Needs(access=Access.SEE_PROCESSES, access_if_watched=dict.fromkeys(GPU_UNITS, Access.GPU))
+        if_watched = dict.fromkeys(GPU_UNITS, Access.GPU) | {"clock_synced": Access.GUARD_HOST}
+        return Needs(access=Access.SEE_PROCESSES, access_if_watched=if_watched)
 
 
 @dataclass

@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 
+from state.queries import NotFound
 from tests.home import HEAT, model_table
 from tests.models import say
 
@@ -29,10 +30,9 @@ def test_a_restore_keeps_what_was_spent_and_revives_no_approval(home, model, tmp
     home.cli("backup", file := tmp_path / "copy.zip")
     assert file.stat().st_mode & 0o777 == 0o600
     assert not [name for name in zipfile.ZipFile(file).namelist() if "known-good" in name]
-    assert "stop it" in home.cli("backup", "--restore", file, status=1)
     home.cli("ask", "And now?")
     home.write("var/token", "new")
-    home.order("deny", old)
+    home.order("pause")
     after = spent(home)
     home.end_simulation()
 
@@ -40,22 +40,24 @@ def test_a_restore_keeps_what_was_spent_and_revives_no_approval(home, model, tmp
         (home.state / "state.db").write_text("garbage")
     elif loss == "all":
         shutil.rmtree(home.state)
-    for _ in range(2):
+    for _ in range(2 if loss == "nothing" else 1):
         home.cli("backup", "--restore", file)
         assert spent(home) == (before if loss == "all" else after) != (0, 0)
     assert (home.state / "token").read_text() == ("old" if loss == "all" else "new")
-    home.simulate().wait(lambda: home.status()["pending"])
-    assert not home.order("approve", old).ok
-    assert home.ran == []
+    assert home.simulate().status()["paused"] == (loss == "nothing")
+    with pytest.raises(NotFound, match="restored from a backup"):
+        home.order("approve", old)
     numbers = [event["seq"] for event in home.events()]
-    assert (numbers, home.kinds()[0]) == (sorted(set(numbers)), "opened")
+    assert (numbers, home.kinds().count("opened")) == (sorted(set(numbers)), 1)
 
 
 def test_bad_input_loses_nothing(home, tmp_path):
     home.write("heat", 50)
     home.configure(HEAT)
     assert "there is no state" in home.cli("backup", tmp_path, status=1)
-    home.simulate().end_simulation()
+    home.simulate()
+    assert "stop it" in home.cli("backup", "--restore", "copy.zip", status=1)
+    home.end_simulation()
     assert "is no backup" in home.cli("backup", home.config, status=1)
     home.cli("backup", tmp_path)
     (good,) = tmp_path.glob("guardian-*.zip")
