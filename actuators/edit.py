@@ -7,7 +7,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from actuators.base import Arguments, Refused
-from actuators.files.edits import MASK
 from actuators.files.mending import Mending
 from actuators.files.showing import shown_diff
 from actuators.files.splices import Splice, spliced
@@ -15,9 +14,9 @@ from actuators.files.swaps import Swap
 from actuators.files.text import Text, decode
 from machine.known.config_tests import config_test
 from machine.known.differences import out_of_bounds
-from machine.known.diffs import compare
+from machine.known.diffs import MASK, compare
 from machine.known.entries import see
-from machine.known.files import COPIED, Search, ServiceFile
+from machine.known.files import Search, ServiceFile
 from machine.known.good import digest
 from machine.known.names import base
 from machine.known.reading import read, real
@@ -100,10 +99,8 @@ class EditActuator(Mending):
         except UnicodeError:
             raise Refused("the new text cannot be written in the file's encoding") from None
         after = spliced(before, splices)
-        if decode(after).count(MASK) > decode(before).count(MASK):
-            raise Refused(
-                f"{MASK}] only hides a secret from you; replace another part of the line, with find"
-            )
+        if decode(after).count(MASK[:-1]) > decode(before).count(MASK[:-1]):
+            raise Refused(f"{MASK} only hides a secret from you; replace another part of the line, with find")
         shown_diff(path, before, splices, lambda text: self.context.mask_file(path, text))  # it may refuse
         return after
 
@@ -126,7 +123,7 @@ def _request(arguments: Arguments) -> Request:
 
 
 def _file(service: Service, request: Request) -> ServiceFile:
-    roles = COPIED if request.line_ends else ("config", "unit", "environment")
+    roles = "config", "unit", "environment", *["script"] * bool(request.line_ends)
     files = Search(service).files.values()
     own = [
         each for each in files if each.role in roles and not each.is_foreign and real(each.path) == each.path

@@ -56,7 +56,7 @@ class RestoreActuator(Mending):
     def _choose(self, service: Service, paths: object) -> list[Difference]:
         if self.known.since(service.subject) is None:
             raise Refused(f"Guardian has never seen {service.key} healthy, so it knows no way back")
-        found = differences(self.context.state_dir, service.subject, self.context.mask_file)
+        found = differences(self.context.state_dir, service.subject, self.context.mask_file, bool(paths))
         if not found:
             raise Refused(f"nothing has changed since {service.key} last worked")
         changed, refused = {each.path for each in found}, {each.path: each for each in found if each.refusal}

@@ -4,7 +4,6 @@ import time
 from abc import abstractmethod
 from contextlib import suppress
 from datetime import timedelta
-from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
@@ -12,7 +11,6 @@ from msgspec import Struct
 
 from actuators.base import ActionSettings, Actuator, Arguments, Context, Outcome, Refused, Status
 from actuators.files.swaps import Kept, Swap
-from actuators.files.tree import is_within
 from machine import control
 from machine.known.accounts import acting_as
 from machine.known.at_work import at_work
@@ -20,6 +18,7 @@ from machine.known.config_tests import Tested, config_test
 from machine.known.entries import see
 from machine.known.good import KnownGood, Noted, digest
 from machine.known.service import READ_AT_RELOAD, Service, load, service_of
+from machine.space.mounts import is_under
 from plumbing.needs import Access, Needs
 from state.records import Preview
 
@@ -83,11 +82,11 @@ class Mending(Actuator):
         doubts: list[str],
     ) -> Preview:
         for swap in swaps:
-            if is_within(Path(swap.path), self.context.protected):
+            if is_under(swap.path, map(str, self.context.protected)):
                 raise Refused(f"{swap.path} belongs to Guardian itself")
         changes = [(see(swap.path, swap.role).changed_at, swap.role) for swap in swaps]
         how = _way_to_load(service, swaps, min(changes)[0])
-        was_loaded = how != "reload" or all(at <= service.tried_at(role) for at, role in changes)
+        was_loaded = all(at <= service.tried_at(role) for at, role in changes)
         along = (
             f" (with {', '.join(service.takes_along)})" if service.takes_along and how == "restart" else ""
         )

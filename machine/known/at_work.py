@@ -35,7 +35,7 @@ def fresh_edit(subject: str) -> str:
     with suppress(FileNotFoundError):
         if service := service_of(subject):
             for file in Search(service).files.values():
-                if file.role in COPIED and (found := status_of(file.path)):
+                if file.role in COPIED and file.role != "names" and (found := status_of(file.path)):
                     age = time.time() - found.st_mtime
                     if found.st_mtime > service.tried_at(file.role) and -1 < age < FRESH_FOR:
                         return f"{file.path} was edited {span(max(age, 1))} ago, and is not loaded yet"

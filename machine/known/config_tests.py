@@ -14,8 +14,9 @@ from machine.known import checkers, names
 from machine.known.accounts import NOBODY, acting_as, group_of, groups_of
 from machine.known.checkers import Check
 from machine.known.diffs import variables_in
-from machine.known.files import COPIED, Search, matches
+from machine.known.files import COPIED, Search
 from machine.known.mirror import Mirror
+from machine.known.patterns import matches
 from machine.known.reading import controllers, read, real
 from machine.known.service import PATH, Service, service_of
 from plumbing import programs, syntax

@@ -13,8 +13,9 @@ from machine.known import names
 from machine.known.accounts import name_of, owner_text
 from machine.known.diffs import MaskFile, Shown, compare
 from machine.known.entries import BY_RIGHTS, UNLOADED, Seen, kinds_of_change, see
-from machine.known.files import COPIED, matches
+from machine.known.files import COPIED
 from machine.known.good import Entry, KnownGood, Snapshot
+from machine.known.patterns import matches
 from machine.known.reading import controllers, status_of
 from machine.known.service import Service, service_of
 from machine.known.versions import changed_at, versions_of
@@ -38,11 +39,16 @@ class Difference(Struct, frozen=True):
     now: Entry | None = None
 
 
-def differences(state_dir: Path, subject: str, mask_file: MaskFile) -> list[Difference]:
-    """Newest first. There are none for a service that was never seen healthy."""
+def differences(
+    state_dir: Path, subject: str, mask_file: MaskFile, with_names: bool = False
+) -> list[Difference]:
+    """Newest first. There are none for a service that was never seen healthy.
+
+    `with_names` adds the host's own files for looking up names, which matter only when a look-up fails.
+    """
     store = KnownGood(state_dir)
     if (snapshot := store.snapshot(subject)) and (service := service_of(subject)):
-        return Comparison(store, service, snapshot, mask_file).differences()
+        return Comparison(store, service, snapshot, mask_file).differences(with_names)
     return []
 
 
@@ -55,7 +61,7 @@ class Comparison:
         self._put_back = store.put_back(service.subject)
         self._upgrades = list(self._versions())
 
-    def differences(self) -> list[Difference]:
+    def differences(self, with_names: bool = False) -> list[Difference]:
         entries, found = self._snapshot.entries, list(self._upgrades)
         paths = {path: (entry.role, entry.is_foreign) for path, entry in entries.items()}
         for pattern in self._snapshot.patterns:
@@ -64,6 +70,8 @@ class Comparison:
                     is_secret = role != "unit" and names.role_by_name(path) == "secret"
                     paths[path] = "secret" if is_secret else role, pattern.is_foreign
         for path, (role, is_foreign) in paths.items():
+            if role == "names" and not with_names:
+                continue
             with suppress(OSError):  # as behind a folder that has become a link
                 found += self._of_path(path, entries.get(path), see(path, role, is_foreign))
         return sorted(found, key=lambda each: (-each.at, each.path))
@@ -86,9 +94,9 @@ class Comparison:
             return
         for kind in kinds_of_change(good, now):
             old = self._store.copy(self._service.subject, good) if good else b""
-            new = seen.data if now else b""
+            new = seen.data if now and now.form == "file" else b""
             is_private = entry.is_foreign and now is not None and not now.mode & stat.S_IROTH
-            is_text = kind not in BY_RIGHTS and entry.role in COPIED and not is_private
+            is_text = kind not in (*BY_RIGHTS, "link") and entry.role in COPIED and not is_private
             shown = self._compare(path, entry.role, old if is_text else None, new)
             refusal = self._refusal(path, kind, good, now) or self._never(path, kind, entry, old, new, shown)
             is_loaded = seen.changed_at <= self._service.tried_at(entry.role)
@@ -163,7 +171,7 @@ class Comparison:
             return f"{lost} is gone, and an empty folder would not bring back what it held"
         if entry.form == "file" and old is None:
             return "Guardian has no copy of it"
-        if kind == "edited" and new is None:
+        if new is None:
             return "it cannot be read, or is too large for Guardian to keep"
         return ""
 
@@ -177,6 +185,10 @@ class Comparison:
     def _doubt(self, path: str, kind: str, entry: Entry, now: Entry | None, shown: Shown) -> str:
         if entry.is_foreign:
             return f"only an account that does not own {path} says that it is this service's"
+        if entry.role == "names":
+            return f"every program on this host uses {path}"
+        if (kind, entry.role) == ("removed", "unit") and path.endswith(".service"):
+            return "someone removed the unit"
         if shown.loses_secret or shown.gains_secret:
             return f"it adds a credential to {path}, or removes one"
         if kind == "owner" and now and now.inode != entry.inode and controllers(names.parent(path)):

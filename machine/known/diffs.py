@@ -28,7 +28,7 @@ def compare(path: str, role: str, before: bytes, after: bytes, mask_file: MaskFi
     plain = [text.replace("\r\n", "\n") for text in texts]
     masked = [mask_file(path, text) for text in plain]
     old, new = (_hidden(text, shown) for text, shown in zip(plain, masked, strict=True))
-    loses, gains = any(each not in plain[1] for each in old), any(each not in plain[0] for each in new)
+    loses, gains = _lacks(plain[1], old - new), _lacks(plain[0], new - old)
     if role == "environment":
         lines = _variables(*plain)
     else:
@@ -60,10 +60,18 @@ def _hidden(text: str, masked: str) -> set[str]:
     return found - {""}
 
 
+def _whole(secret: str) -> str:
+    return rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])"
+
+
+def _lacks(text: str, secrets: set[str]) -> bool:
+    return not all(re.search(_whole(secret), text) for secret in secrets)
+
+
 def _without(text: str, secrets: set[str]) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= 4 and secret in text:
-            text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", MASK, text)
+            text = re.sub(_whole(secret), MASK, text)
     return text
 
 

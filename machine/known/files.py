@@ -13,6 +13,7 @@ from machine.known import names, processes, versions
 from machine.known.accounts import home_of, writers_of
 from machine.known.mentions import mentions
 from machine.known.names import base, parent
+from machine.known.patterns import Pattern, matches
 from machine.known.reading import Place, controllers, names_in, place_of, real, status_of
 from machine.known.service import Service, service_of
 from plumbing.reading import text_and_codec
@@ -21,7 +22,8 @@ MOST_FILES = 600  # of one service
 MOST_LOOKS = 5000
 MOST_IN_FOLDER = 100  # a data folder or web root with more is known only by its own owner and mode
 MOST_DEPTH = 6  # of files that name files
-COPIED = ("unit", "script", "environment", "config")  # the roles whose text is kept
+COPIED = ("unit", "script", "environment", "config", "names")  # the roles whose text is kept
+FOR_NAMES = "/etc/hosts", "/etc/nsswitch.conf"
 # These programs read only what their main file includes, and not all that lies beside it.
 MAIN_CONFIG = {
     "nginx": "/etc/nginx/nginx.conf",
@@ -44,32 +46,9 @@ class ServiceFile(Struct, frozen=True):
     is_foreign: bool = False  # only an account that does not own it says that it is this service's
 
 
-class Pattern(Struct, frozen=True):
-    """Where a new file would be loaded."""
-
-    glob: str  # only its last part may have wildcards
-    role: str  # empty: only a file whose name says that it is a config
-    is_foreign: bool = False
-
-
 def files_of(subject: str) -> list[ServiceFile]:
     service = service_of(subject)
     return list(Search(service).files.values()) if service else []
-
-
-def matches(pattern: Pattern) -> dict[str, str]:
-    """Roles by path."""
-    folder, glob = parent(pattern.glob), base(pattern.glob)
-    found = {}
-    for name in names_in(folder):
-        path, is_hidden = f"{folder}/{name}", name[0] == "." and glob[0] != "."
-        if not fnmatchcase(name, glob) or name.startswith((".guardian-", ".#")):
-            continue
-        if pattern.role and not is_hidden:
-            found[path] = pattern.role
-        elif not pattern.role and (role := names.role_by_name(path)) in ("config", "environment"):
-            found[path] = role
-    return found
 
 
 class Search:
@@ -88,6 +67,8 @@ class Search:
             self._add_unit(trust)
         while self._contents:  # last, so that they crowd out no config
             self._add_contents(*self._contents.pop(0))
+        if service.unit_files and not service.manager and not names.is_vendors(service.unit_files[0]):
+            self.files |= {path: ServiceFile(path, "names") for path in FOR_NAMES if real(path) == path}
         for each in list(self.files.values()):
             path = each.path
             while not names.is_shared(path := parent(path)) and path not in self.files:
@@ -284,7 +265,9 @@ class Search:
             return any(found_in)
         with suppress(OSError, ValueError):
             if (found := status_of(path, follow=True)) and stat.S_ISDIR(found.st_mode):
-                path += "/*" if path.endswith("-enabled") else "/*.c*f"  # .conf and .cnf
+                path += (
+                    "/*" if path.endswith(("-enabled", "logrotate.d", "dnsmasq.d")) else "/*.c*f"
+                )  # .conf and .cnf
             if status_of(parent(path)):
                 return self._add_matches(Pattern(path, "config"), trust, depth)
         return False

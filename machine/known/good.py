@@ -11,7 +11,7 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Struct
 
-from machine.known.files import Pattern
+from machine.known.patterns import Pattern
 from state.history import DAY
 
 FOLDER = "known-good"
@@ -130,12 +130,15 @@ class KnownGood:
         kept, sizes, gone = {self.folder(each) for each in present}, {}, []
         for folder in self.root.glob("services/*"):
             sizes[folder] = sum(max(each.stat().st_size, 4096) for each in folder.iterdir())
+            mark = folder / "gone"
             if folder in kept:
-                folder.touch()
+                mark.unlink(missing_ok=True)
             else:
-                gone.append((folder.stat().st_mtime, folder))
-        for seen_at, folder in sorted(gone):
-            if seen_at < time.time() - FORGET_AFTER or sum(sizes.values()) > MOST_BYTES * 3 // 4:
+                if not mark.exists():
+                    mark.touch(0o600)
+                gone.append((mark.stat().st_mtime, folder))
+        for gone_at, folder in sorted(gone):
+            if gone_at < time.time() - FORGET_AFTER or sum(sizes.values()) > MOST_BYTES * 3 // 4:
                 shutil.rmtree(folder)
                 del sizes[folder]
         return MOST_BYTES - sum(sizes.values())

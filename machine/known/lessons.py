@@ -13,9 +13,11 @@ from machine.known.config_tests import run_tests
 from machine.known.entries import BY_RIGHTS, UNLOADED, Seen, kinds_of_change, see
 from machine.known.files import COPIED, Search
 from machine.known.good import Entry, Snapshot
+from machine.known.reading import status_of
 from machine.known.service import Service
 from machine.known.versions import changed_at, versions_of
 from machine.space.mounts import is_under
+from state.history import DAY
 
 MOST_BYTES = 2 << 20  # of one service's copies; of its other files, only owner and mode are kept
 JUST_NOW = 60
@@ -26,7 +28,18 @@ class Lesson(NamedTuple):
     copies: dict[str, bytes]  # by path
 
     def equals(self, other: Snapshot | None) -> bool:
-        return other is not None and replace(self.snapshot, at=other.at) == other
+        """Data that has come or gone counts only once a day, or a job would teach a lesson at each run."""
+        if other is None:
+            return False
+        mine = self.snapshot
+        if mine.at > other.at + DAY:
+            return replace(mine, at=other.at) == other
+        for path in mine.entries.keys() | other.entries.keys():
+            new, old = mine.entries.get(path), other.entries.get(path)
+            is_data = all(each.role == "data" for each in (new, old) if each)
+            if kinds_of_change(old, new) and (not is_data or (new and old)):
+                return False
+        return replace(mine, at=other.at, entries=other.entries) == other
 
 
 class Survey:
@@ -56,7 +69,7 @@ class Survey:
             missing = {path: entry for path, entry in old.entries.items() if path not in entries}
             self._is_behind |= any(self._misses(path, entry) for path, entry in missing.items())
             if self._is_behind:  # the files that it runs with may name others than those that are there now
-                entries = {path: each for path, each in entries.items() if path in old.entries} | missing
+                entries |= {path: each for path, each in missing.items() if self._may_use(path, each)}
                 patterns = old.patterns
         versions = versions_of(self._service, programs)
         if old and changed_at(programs) > self._service.started:  # it still runs the old version
@@ -71,7 +84,8 @@ class Survey:
             return now
         if good is None and not now.content:
             return now  # there is no earlier owner or mode to prefer
-        self._is_behind |= any(kind not in BY_RIGHTS for kind in kinds)
+        names_nothing = now.role in ("secret", "names") or (good and good.content == UNLOADED)
+        self._is_behind |= not names_nothing and any(kind not in BY_RIGHTS for kind in kinds)
         return good if self._old else replace(now, content=UNLOADED)
 
     def _has_loaded(self, seen: Seen, entry: Entry) -> bool:
@@ -92,6 +106,11 @@ class Survey:
         """A program that is told to reload a bad config often goes on with the old one."""
         tested = run_tests(self._service, self._search, {})
         return tested is None or tested.passed
+
+    def _may_use(self, path: str, entry: Entry) -> bool:
+        with suppress(OSError):
+            return bool(status_of(path)) or self._misses(path, entry)
+        return True
 
     def _misses(self, path: str, entry: Entry) -> bool:
         """Whether it was removed after the service loaded it."""

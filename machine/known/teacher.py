@@ -18,6 +18,7 @@ class Found(NamedTuple):
     lesson: Lesson | None = None  # if it differs from the known good
     proof: float = 0  # for how many more seconds it must stay healthy
     is_first: bool = False
+    started: float = 0  # a lesson is proved by one run, and not by many short ones
     master: int = 0  # the process whose workers show a reload that systemd did not make
 
 
@@ -45,7 +46,9 @@ class Teacher:
         if lesson.equals(old) and self._has_copies(subject, lesson):
             return Found(master=master)
         proof = PROOF if old else FIRST_PROOF - (wall - service.loaded_at("config"))
-        return Found(lesson, 0 if service.is_job else min(max(proof, 0), PROOF), old is None, master)
+        return Found(
+            lesson, 0 if service.is_job else min(max(proof, 0), PROOF), old is None, service.started, master
+        )
 
     def keep(self, lessons: Mapping[str, Lesson], present: Collection[str]) -> list[str]:
         """Gives the subjects whose lessons could not be stored."""
