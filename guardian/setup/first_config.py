@@ -1,23 +1,28 @@
-"""The text of a first config. It only watches and tells; acting is left for the owner to add."""
+"""The text of a first config. Nothing that it allows is changed without the owner's approval."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from guardian.config.loading import watch_this_host
+from guardian.config.loading import model_from_environment
 from guardian.config.tables import Table
 from guardian.setup.inline_toml import inline_toml
 
 MOST_DEVICES = 5
 MOST_OTHERS = 8  # models or topics, named in a comment
 
-HEAD = """\
-# Guardian's config. It watches and tells you; it changes nothing until you add an action.
-# After an edit, `guardian doctor` tries every part."""
+HEAD = "# Guardian's config. After an edit, `guardian check` tests it and `guardian reload` applies it."
+
+DISCOVER = """\
+# Guardian finds this host's services, containers, sites and disks, and guards them.
+# Its remedies are a dry run for 48 hours, or until `guardian arm`; after that each waits for your approval.
+[discover]
+for = "30s"   # how long a fault must last
+ignore = []   # subjects, as globs: ["container:test-*"]
+auto = []     # remedies that need no approval: ["restart"]"""
 
 AN_ACTION = """\
-# To let a rule act, declare an action and add `actions = ["restart_app"]` to the rule.
+# To let a rule of your own act, declare an action and add `actions = ["restart_app"]` to the rule.
 # A new action is a dry run for 48 hours; after that it asks first, unless gate = "auto".
 # [action.restart_app]
 # type = "command"
@@ -35,13 +40,12 @@ class Found:
 
 
 def compose(found: Found, notify: list[str], phone: str = "") -> str:
-    host = watch_this_host()
     blocks = [
         HEAD,
+        DISCOVER,
         _notify(notify),
         *filter(None, [phone]),
-        _model(host["model"] + found.models),
-        *(_table(f"{kind}.{name}", each) for kind in ("sensor", "rule") for name, each in host[kind].items()),
+        _model(model_from_environment() + found.models),
         *_gpu(found),
         *_logs(found),
         *_mqtt(found),
@@ -61,7 +65,7 @@ def _notify(urls: list[str]) -> str:
 
 
 def _model(models: list[Table]) -> str:
-    comment = "The model explains alerts and chooses among a rule's actions. Alerts work without one."
+    comment = "A model is asked only where the evidence is not certain. Guardian works without one."
     if not models:
         free = {"input": 0, "output": 0}
         example = {"name": "qwen3:8b", "base_url": "http://localhost:11434/v1", "price": free}
@@ -83,11 +87,10 @@ def _gpu(found: Found) -> Iterator[str]:
 
 def _logs(found: Found) -> Iterator[str]:
     for server, path in found.logs.items():
-        off = not os.access(path, os.R_OK)
-        comment = "You may not read this log yet: join its group (often adm), then take out the # signs."
-        yield _table(f"sensor.{server}", {"type": "log", "path": str(path)}, comment * off, off)
+        comment = "Sites are guarded already. For a rule of your own on this log, take out the # signs."
+        yield _table(f"sensor.{server}", {"type": "log", "path": str(path)}, comment, off=True)
         rule = {"watch": server, "fields": {"status": "5.."}, "rate": {"count": 10, "within": "5m"}}
-        yield _table(f"rule.{server}_errors", rule | {"diagnose": True}, off=off)
+        yield _table(f"rule.{server}_errors", rule | {"depends_on": "site:*"}, off=True)
 
 
 def _mqtt(found: Found) -> Iterator[str]:

@@ -267,19 +267,6 @@ def test_it_stops_cleanly_and_refuses_a_second_daemon(home, number):
     assert "Traceback" not in home.log.read_text()
 
 
-def test_with_no_config_it_watches_this_host(home):
-    def status():
-        return json.loads(subprocess.check_output([GUARDIAN, "status", "--json"], cwd=home.folder))
-
-    with subprocess.Popen([GUARDIAN, "run"], cwd=home.folder, stderr=subprocess.DEVNULL) as daemon:
-        try:
-            readings = home.wait(lambda: status()["sensors"].get("host", {}).get("readings"))
-        finally:
-            daemon.terminate()
-    assert {"host.disk", "host.memory", "host.load"} <= {each["name"] for each in readings if each["watched"]}
-    assert (home.folder / ".local/state/guardian/state.db").exists()
-
-
 @pytest.mark.parametrize("with_model", [False, True])
 def test_the_demo_plays_both_stories_and_leaves_nothing_behind(home, model, with_model):
     model.script = [call("fan", payload="ON")]

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from guardian.config.loading import load, watch_this_host
+from guardian.config.loading import load
 from guardian.parts import Parts
 from guardian.setup import discover
 from guardian.setup.first_config import Found, compose
@@ -66,8 +66,8 @@ def test_without_a_terminal_it_reaches_out_to_nothing(init, home, silent):
     with pytest.raises(BlockingIOError):
         silent.accept()
     assert "--yes" in said and "guardian doctor" in said
-    assert tomllib.loads(home.config.read_text())["rule"] == watch_this_host()["rule"]
-    assert not built(home.config).actions
+    assert tomllib.loads(home.config.read_text()) == {"discover": {"for": "30s", "ignore": [], "auto": []}}
+    assert {part.settings.gate for part in built(home.config).actions.values()} == {"confirm"}
 
 
 @pytest.mark.parametrize("url", ["ntfy://nas:8080", "ntfys://ntfy.example.org?to=lab"])
@@ -100,9 +100,9 @@ def test_it_finds_logs_devices_and_models(init, home, broker, device, listing):
         ("tele/rack/SENSOR", "DS18B20.Temperature"),
         ("cellar/sensor/temperature/state", None),
     }
-    assert config.sensors["car"].settings.car == 2 and "nginx_errors" in config.file.rule
+    assert config.sensors["car"].settings.car == 2 and "# [rule.nginx_errors]" in home.config.read_text()
     assert [(model.name, model.price.free) for model in config.file.model] == [(name, True)]
-    assert config.file.notify.urls == ("json://a.invalid/token",) and not config.actions
+    assert config.file.notify.urls == ("json://a.invalid/token",)
     assert home.config.stat().st_mode & 0o077 == 0
     assert "48.85" not in said + home.config.read_text()
 
@@ -146,6 +146,6 @@ def test_found_names_stay_text(name, topics):
     models = [{"name": name}] * 2
     found = Found(gpus=[name], broker="mqtt://a.invalid", topics=topics, devices=devices, models=models)
     table = tomllib.loads(compose(found, []))
-    assert table.keys() == {"model", "sensor", "rule", "mqtt"}
-    assert table["sensor"] == {"host": {"type": "host"}, **devices}
+    assert table.keys() == {"discover", "model", "rule", "mqtt", *["sensor"] * bool(devices)}
+    assert table.get("sensor", {}) == devices
     assert name in [*(model["name"] for model in table["model"])]
