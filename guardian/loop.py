@@ -15,6 +15,8 @@ from guardian.parts import Parts
 from guardian.sense.senses import Senses
 from guardian.sense.verifying import Verifier
 from guardian.think.goals.schedule import Goals
+from guardian.think.investigations import Investigations
+from guardian.think.joins import Joins
 from guardian.think.ladder import Ladder
 from guardian.think.runs import Runs
 from state import history, recordings
@@ -38,7 +40,9 @@ class Loop:
         self._verifier = Verifier(config, book, senses)
         self.changes = changes = Changes(config, parts.actuators, book, jobs, senses, dry_run)
         runbooks, self._runs = Runbooks(book), Runs(config.file.limits, book, jobs)
-        self._ladder = Ladder(config, book, jobs, senses, changes, runbooks, self._runs, parts.mind)
+        self._causes = causes = Investigations(book, jobs, senses, parts.mind.investigate)
+        self._joins = Joins(config, book, senses)
+        self._ladder = Ladder(config, book, jobs, senses, changes, runbooks, causes, self._runs, parts.mind)
         self._goals = Goals(config, book, jobs, senses, changes, self._runs, parts.mind)
         self.orders = Orders(book, senses, changes, runbooks, self._goals.admit)
         self.uptime = Uptime(config, self.pulse)
@@ -59,13 +63,15 @@ class Loop:
         if not self._is_stopping:
             self.orders.carry_out()
             self._verifier.verify()
+            self._causes.step()
+            self._joins.step()
             self.senses.silences.step()
             if not self.book.stall:
                 self._ladder.think()
                 self._goals.think()
                 self.changes.act()
         self._commit(is_tick, has_moved=self.book.moves != moves)
-        self._due_at = self._next_pass(is_at_rest=self.book.moves == sensed)
+        self._due_at = self._next_pass(is_tick, is_at_rest=self.book.moves == sensed)
 
     def start(self) -> None:
         """Takes up what the last daemon left."""
@@ -167,10 +173,11 @@ class Loop:
         self._live.write(snapshot)
         self.pulse.snapshot = snapshot
 
-    def _next_pass(self, is_at_rest: bool) -> float:
+    def _next_pass(self, is_tick: bool, is_at_rest: bool) -> float:
         """A step may have left work for an earlier one, such as a new plan for a change that lapsed."""
         poll_at = math.inf if self._is_held else self.senses.feeds.poll_due()
-        due = min([self._live_at, poll_at, *(output.attend() for output in self.outputs)])
+        learn_at = math.inf if self._is_held else self.senses.learn(is_tick)
+        due = min([self._live_at, poll_at, learn_at, *(output.attend() for output in self.outputs)])
         return due if is_at_rest else self.book.now
 
     def wind_down(self) -> None:

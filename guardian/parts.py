@@ -14,6 +14,7 @@ from guardian.sense.sensors import Sensors
 from guardian.think.incidents import Troubleshooter
 from guardian.think.llm.masks import Masks
 from guardian.think.llm.models import Models
+from guardian.think.mending import Mender
 from guardian.think.mind import Mind
 from guardian.think.questions import Questions
 from guardian.think.runner import Runner
@@ -53,7 +54,9 @@ class Parts:
         self.runner = Runner(config.file, self.models, self.store, masks)
         staff = Staff(config, self.runner, self.registry)
         troubleshooter = Troubleshooter(staff, self.registry, self.sensors, self.store, masks)
-        self.mind = Mind(troubleshooter, staff, self.registry, masks)
+        self.mind = Mind(
+            troubleshooter, Mender(config, staff, self.registry, masks), staff, self.registry, masks
+        )
         self.questions = Questions(staff, self.registry, self.store, masks)
 
     def close(self) -> None:

@@ -185,6 +185,10 @@ class Change(Struct, kw_only=True):
     def stands(self) -> bool:
         return self.state in MADE and not self.undone
 
+    def object(self, objection: str) -> None:
+        if objection not in self.objection:
+            self.objection = "; ".join(filter(None, (self.objection, objection)))
+
     def is_same(self, other: "Change") -> bool:
         calls = [
             (each.action, each.preview.arguments, each.preview.plan.get("key")) for each in (self, other)

@@ -1,7 +1,5 @@
 """Builds the actions that a config declares, and turns their arguments into changes. It changes nothing."""
 
-import sys
-from pathlib import Path
 from typing import Any, cast
 
 import msgspec
@@ -22,7 +20,7 @@ class Actions(dict[str, Actuator]):
         self, config: Config, redactor: Redactor, children: Offload, broker: Publisher | None
     ) -> None:
         """Raises Wrong."""
-        self._config, self._mask, protected = config, redactor.text, _own_files(config)
+        self._config, self._mask, protected = config, redactor.text, config.own_files()
         for name, part in config.actions.items():
             context = Context(
                 name,
@@ -75,22 +73,12 @@ class Actions(dict[str, Actuator]):
             from guardian.act import scripts  # not needed at rest
 
             objection = scripts.objection(self._config, actuator, preview)
-        return msgspec.structs.replace(
+        fresh = msgspec.structs.replace(
             change,
             # Through JSON, so that it equals what is read back after a restart.
             preview=msgspec.json.decode(msgspec.json.encode(preview), type=Preview),
             summary=self._mask(preview.summary),
             diff=self._mask(preview.diff),
-            objection=change.objection or (objection and self._mask(f"the gate: {objection}")),
         )
-
-
-def _own_files(config: Config) -> tuple[Path, ...]:
-    code = Path(__file__).parents[2]
-    packages = [code / name for name in ("guardian", "sensors", "actuators", "machine", "state", "plumbing")]
-    packages += [place for part in config.parts() for place in part.code]  # a plug-in may lie elsewhere
-    environment = [Path(sys.prefix)] if sys.prefix != sys.base_prefix else []
-    files = [config.path, *config.included] if config.path else []
-    return tuple(
-        path.resolve() for path in (*files, *config.secret_files, config.state_dir, *packages, *environment)
-    )
+        fresh.object(objection and self._mask(f"the gate: {objection}"))
+        return fresh

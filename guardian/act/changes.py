@@ -119,7 +119,7 @@ class Changes:
         if change.purpose in ("fix", "work"):
             if objection := self.doubts.objection(change):
                 change.approved_at = None
-                change.objection = "; ".join(filter(None, (change.objection, f"the gate: {objection}")))
+                change.object(f"the gate: {objection}")
             verdict = gate.admit(change, settings, self.is_rehearsing(change.action))
         else:  # approved along with the change that it follows
             followed = book.change(change.follows)
@@ -221,7 +221,7 @@ class Changes:
                 lapse(self._book, change, "its target has changed since the preview")
             else:
                 change.preview, change.summary = fresh.preview, fresh.summary
-                change.diff, change.objection = fresh.diff, change.objection or fresh.objection
+                change.diff, change.objection = fresh.diff, fresh.objection
                 self._previewed_at[change.id] = self._book.now
 
         began = self._book.now

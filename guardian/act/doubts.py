@@ -1,6 +1,7 @@
 """What the evidence says against a change: it is too old, or the change would take back a fix."""
 
 import math
+from fnmatch import fnmatchcase
 
 from guardian.act import reversals
 from guardian.act.actions import Actions
@@ -49,11 +50,25 @@ class Doubts:
         is_models = change.approved_at is None and change.source in ("model", "runbook")
         if is_models and (own := reversals.reversed_by(self._config, self._actions, change, self.standing())):
             return f"it may reverse Guardian's own change ({own.summary}) while the problem lasts"
+        if change.approved_at is None and (wish := self._owners_wish(change)):
+            return wish
         cases = [case for case in self._book.sharing(change) if case.rule in self._config.file.rule]
         is_approved = (change.approved_at or -math.inf) >= self._senses.board.floor
         if cases and not is_approved and all(self._is_old_news(case, change) for case in cases):
             age = span(self._book.now - max(case.seen_at for case in cases))
             return f"the fix was held up, and the last such line is {age} old by now"
+        return ""
+
+    def _owners_wish(self, change: Change) -> str:
+        """A remedy's cause may lie in a service that its owner stopped, or told Guardian to ignore."""
+        discover = self._config.file.discover
+        if discover is None or f"action.{change.action}" not in self._config.built_in:
+            return ""
+        for target in sorted(change.targets):
+            if (standing := self._senses.graph.standings.get(target)) and standing.state == "stopped":
+                return f"{target} was stopped on purpose"
+            if any(fnmatchcase(target, glob) for glob in discover.ignore):
+                return f"{target} is in discover.ignore"
         return ""
 
     def _is_old_news(self, case: Case, change: Change) -> bool:

@@ -28,7 +28,7 @@ class Runbooks:
         return next((each for each in same if each.arguments == change.preview.arguments), None)
 
     def _worked(self, case: Case, change: Change) -> None:
-        if change.source not in ("model", "runbook"):
+        if change.source not in ("model", "runbook") or case.cause:  # a service may break in many ways
             return
         runbook = self._find(case, change) or Runbook(
             rule=case.rule,

@@ -15,6 +15,7 @@ def built_in_tables(file: File, discover: Discover) -> dict[str, dict[str, Table
     for path in sorted(FILES.glob("*.toml")):
         for kind, named in tomllib.loads(path.read_text()).items():
             tables[kind] |= named
+    tables["sensor"]["sites"]["ignore"] = list(discover.ignore)  # such a site is not even asked
     remedies = list(tables["action"])
     for name in discover.auto:
         if name not in remedies:
@@ -22,6 +23,7 @@ def built_in_tables(file: File, discover: Discover) -> dict[str, dict[str, Table
         tables["action"][name]["gate"] = "auto"
     for rule in tables["rule"].values():
         rule.setdefault("for", f"{discover.hold.total_seconds():f}s")
+        rule.setdefault("diagnose", rule["watch"].startswith("host."))  # code cannot say why a host is busy
         rule["actions"] = [name for name in rule.get("actions", remedies) if name not in file.action]
     return {
         kind: {name: table for name, table in named.items() if name not in getattr(file, kind)}

@@ -7,13 +7,23 @@ from guardian.config.tables import Config, Role
 ALL_ACTIONS = "actions"
 FILE_TOOLS = ("read_file", "search_files")
 SENSORS_OWN = "(of the sensors)"  # stands for the tools that sensors offer, as no tool can have this name
-SENSOR_TOOLS = ("read_sensor", "read_log", SENSORS_OWN)
+INSPECT_HOST, RUN_EVIDENCE = HOST_TOOLS = "inspect_host", "run_evidence"  # an action may take their names
+SENSOR_TOOLS = ("read_sensor", "read_log", SENSORS_OWN, *HOST_TOOLS)
 HISTORY_TOOLS = ("read_history", "read_journal")
 EVIDENCE_TOOLS = (*SENSOR_TOOLS, *HISTORY_TOOLS)
 AUDIT_TOOLS = ("failed_logins", "listening_ports", "file_permissions", "find_secrets")
 LIST_PROCESSES = "list_processes"  # the `host` sensor's own, which a role may name even without one
 READ_TOOLS = {*FILE_TOOLS, *EVIDENCE_TOOLS, *AUDIT_TOOLS, LIST_PROCESSES, "fetch_url", "run_check"}
-RESERVED_TOOLS = {*READ_TOOLS, ALL_ACTIONS, "escalate", "choose", "delegate", "finish", "consent", "object"}
+RESERVED_TOOLS = {
+    *READ_TOOLS,
+    ALL_ACTIONS,
+    "escalate",
+    "choose",
+    "delegate",
+    "finish",
+    "consent",
+    "object",
+} - {*HOST_TOOLS}
 
 BUILT_IN_ROLES = {
     "coder": Role(

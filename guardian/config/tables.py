@@ -1,5 +1,6 @@
 """The config's tables. Sensors and actions bring their own settings types."""
 
+import ipaddress
 import re
 import sys
 from datetime import timedelta, tzinfo
@@ -26,16 +27,32 @@ def check_url(key: str, url: str) -> None:
         raise ValueError(f"{key}: expected a URL that starts with http:// or https://")
 
 
+def _is_on_this_network(host: str) -> bool:
+    try:
+        return not ipaddress.ip_address(host).is_global
+    except ValueError:
+        return "." not in host or host.endswith((".local", ".lan", ".home.arpa", ".internal", ".localhost"))
+
+
 class Model(Struct, frozen=True, kw_only=True):
     name: str
     base_url: str = "https://api.openai.com/v1"
     price: Price | None = None
     tool_mode: Literal["auto", "native", "json"] = "auto"
     second_look: bool | None = None
+    read_configs: bool | None = None  # those of discovered services; default: if it is on this network
     api_key_env: str = ""
     api_key: str = ""
     context: Annotated[int, Meta(ge=2048)] = 4096
     extra: Table = {}  # more fields for every request
+
+    @property
+    def may_read_configs(self) -> bool:
+        if self.read_configs is not None:
+            return self.read_configs
+        # One that costs money, or says "cloud", is elsewhere even behind a proxy on this host.
+        is_passed_on = self.name.endswith("cloud") or (self.price is not None and not self.price.free)
+        return _is_on_this_network(urlsplit(self.base_url).hostname or "") and not is_passed_on
 
     def __post_init__(self) -> None:
         check_url("base_url", self.base_url)
@@ -202,6 +219,20 @@ class Discover(Struct, frozen=True, kw_only=True):
     auto: tuple[str, ...] = ()  # remedies that need no approval
 
 
+class EvidenceSettings(Struct, frozen=True, kw_only=True):
+    """What a model may look at, beside what Guardian gathers itself."""
+
+    commands: dict[str, tuple[str, ...]] = {}  # that change nothing
+    paths: tuple[Path, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in (name for name, argv in self.commands.items() if not argv):
+            raise ValueError(f"commands.{name}: expected a program and its arguments")
+
+    def needs(self) -> Needs:
+        return Needs(commands=[Command(argv) for argv in self.commands.values()])
+
+
 class Web(Struct, frozen=True, kw_only=True):
     listen: str = "127.0.0.1:8787"
     public_url: str = ""
@@ -246,6 +277,7 @@ class File(Struct, frozen=True, kw_only=True):
     limits: Limits = Limits()
     mqtt: MqttSettings | None = None
     discover: Discover | None = None
+    evidence: EvidenceSettings = EvidenceSettings()
     sensor: dict[str, Table] = {}
     rule: dict[str, Rule] = {}
     action: dict[str, Table] = {}
@@ -301,9 +333,20 @@ class Config(Struct, frozen=True, kw_only=True):
     def parts(self) -> list[Part]:
         return [*self.sensors.values(), *self.actions.values()]
 
+    def own_files(self) -> tuple[Path, ...]:
+        """Guardian's config, secrets, state and code, which no action changes and no known good holds."""
+        code = Path(__file__).parents[2]
+        packages = [
+            code / name for name in ("guardian", "sensors", "actuators", "machine", "state", "plumbing")
+        ]
+        packages += [place for part in self.parts() for place in part.code]  # a plug-in may lie elsewhere
+        environment = [Path(sys.prefix)] if sys.prefix != sys.base_prefix else []
+        files = [*filter(None, [self.path]), *self.included, *self.secret_files]
+        return tuple(path.resolve() for path in (*files, self.state_dir, *packages, *environment))
+
     def tables(self) -> list[Any]:
-        """The settings of each sensor, action and goal."""
-        return [*(part.settings for part in self.parts()), *self.file.goal.values()]
+        """The settings of each sensor, action and goal, and of the evidence."""
+        return [*(part.settings for part in self.parts()), *self.file.goal.values(), self.file.evidence]
 
     def needs(self) -> list[Needs]:
         return [table.needs() for table in self.tables()]

@@ -2,10 +2,12 @@
 
 import math
 from contextlib import suppress
+from typing import Any
 
 from guardian.config.tables import Config
 from guardian.core.book import Book
 from guardian.core.machines import Step
+from guardian.sense.graph import Graph
 from guardian.sense.rules import Board
 from guardian.sense.sensors import Sensors
 from guardian.sense.silences import Silences
@@ -19,6 +21,15 @@ SILENT_ROOM = 10  # times the cap, for log incidents that wait for a person and 
 RECURS = (3, 10, 30, 100)  # times within a week that are worth a word
 USUAL_PATIENCE = 600
 FIRST_WORDS = 5  # seconds after a start in which devices may say that a problem is over
+FIRST_LOOK = 20  # seconds beyond `for`, in which the first discovery finds what was broken already
+_EXPLAINED = (
+    "diagnosed",
+    "pending",
+    "dry_run",
+    "escalated",
+    "halted",
+    "reminder",
+)  # events that give the cause
 LAST_WORDS = 5  # seconds for which a program that has failed, or has been stopped, may still write
 
 # A problem's incidents of the last week, and those of the last hour that cost a model call or a change.
@@ -30,9 +41,14 @@ _EARLIER = """
 
 class Incidents:
     def __init__(
-        self, config: Config, sensors: Sensors, book: Book, board: Board, silences: Silences
+        self, config: Config, sensors: Sensors, book: Book, board: Board, silences: Silences, graph: Graph
     ) -> None:
-        self._silences = silences
+        self._silences, self._graph = silences, graph
+        self._first_look_ends = -math.inf
+        if (discover := config.file.discover) and not book.store.get("has_discovered", bool, False):
+            self._first_look_ends = book.now + discover.hold.total_seconds() + FIRST_LOOK
+            book.batch.put("has_discovered", True)
+        book.markers.append(self._mark)
         self._config, self._sensors, self._book, self._board = config, sensors, book, board
         self._rules, self._limits, self._started_at = config.file.rule, config.file.limits, book.now
 
@@ -101,15 +117,49 @@ class Incidents:
             caps = (self._config.actions[name].settings.max_per_hour or 0 for name in actions)
             case.occurrence, case.flapping = earlier + 1, costly >= max([self._limits.flaps, *caps])
         case.silenced = self._silences.covers(case)
-        book.move(
-            case, Step.OPEN, tell=case.title, key=case.key, evidence=case.evidence, pattern=case.pattern
-        )
+        book.move(case, Step.OPEN)
+        case.untold = True
+        if not self._may_be_symptom(case):
+            self.announce(case)
+        return case
+
+    def is_investigated(self, case: Case) -> bool:
+        """Whether code looks for its cause on the host."""
+        return bool(self._config.file.discover and case.subject) and case.rule in self._rules
+
+    def _may_be_symptom(self, case: Case) -> bool:
+        if not self.is_investigated(case):
+            return bool(self._rules[case.rule].depends_on)
+        is_alone = len(self._book.incidents()) == 1 and not self._graph.is_troubled(apart_from=case.subject)
+        return bool(self._rules[case.rule].depends_on) or case.subject.startswith("site:") or not is_alone
+
+    def announce(self, case: Case) -> None:
+        book, case.untold = self._book, False
+        book.save(case)
+        book.moves += 1
+        more: dict[str, Any] = {"evidence": case.evidence, "pattern": case.pattern, "subject": case.subject}
+        book.record("opened", case.title, case, key=case.key, **more)
         if case.occurrence in RECURS:
             text = f"this keeps coming back: {case.occurrence} times within a week"
             book.record("recurring", text, case, times=case.occurrence)
-        return case
+
+    def _mark(self, kind: str, _text: str, case: Case | None, _fields: dict[str, Any]) -> dict[str, Any]:
+        if case is None:
+            return {}
+        marks: dict[str, Any] = {"joined_to": case.joined_to}
+        if case.subject and self._book.now < self._first_look_ends and self._was_found_broken(case):
+            marks["at_start"] = True
+        if case.cause and kind in _EXPLAINED:
+            marks |= {"cause": case.cause, "grounds": case.grounds, "advice": case.advice}
+        return marks
+
+    def _was_found_broken(self, case: Case) -> bool:
+        standing = self._graph.standings.get(case.subject)
+        return standing is None or standing.since is None
 
     def close(self, case: Case, how: str, text: str) -> None:
+        if case.untold:
+            self.announce(case)
         if case.state == CaseState.DISMISSED:
             told = "the dismissed problem is over, so its return is news"
             self._book.move(case, Step.CLOSE, case.note, told, "undismissed")

@@ -4,8 +4,10 @@ from guardian.config.tables import Config, Rule
 from guardian.core.book import Book
 from guardian.core.jobs import Jobs
 from guardian.sense.feeds import Feeds
+from guardian.sense.graph import Graph
 from guardian.sense.health import Health
 from guardian.sense.incidents import Incidents
+from guardian.sense.learning import Learning
 from guardian.sense.lines import LineRules
 from guardian.sense.readings import ReadingRules
 from guardian.sense.rules import Board
@@ -24,7 +26,9 @@ class Senses:
         self._book, self._rules = book, config.file.rule
         self.feeds, self.board = feeds, board = Feeds(config, sensors, book, jobs), Board(config.zone)
         self.silences = Silences(config, book, feeds, board)
-        self.incidents = Incidents(config, sensors, book, board, self.silences)
+        self.graph = Graph(book, jobs, is_discovering=config.file.discover is not None)
+        self._learning = Learning(config.state_dir, config.own_files(), book, jobs, feeds, self.graph)
+        self.incidents = Incidents(config, sensors, book, board, self.silences, self.graph)
         self.health = Health(config, book, feeds, board, broker)
         self._edited = book.edited(
             "conditions", {name: _condition(rule) for name, rule in self._rules.items()}
@@ -49,6 +53,8 @@ class Senses:
     def sense(self, is_tick: bool) -> None:
         reports = self.feeds.take_reports()
         for sensor, report in reports:
+            self.graph.take(sensor, report)
+            self._learning.take(report)
             self._readings.take(sensor, report)
         self._readings.evaluate(everything=is_tick)
         for _, report in reports:
@@ -56,6 +62,10 @@ class Senses:
         self._lines.evaluate(everything=is_tick)
         if is_tick:
             self.health.tick()
+
+    def learn(self, is_tick: bool) -> float:
+        """How the host is wired, and how it looks while it works. Gives the time by which to call again."""
+        return min(self.graph.step(), self._learning.step(is_tick))
 
     def is_over(self, case: Case) -> bool:
         """Whether its problem has cleared, or is no longer watched. A log can only go quiet."""

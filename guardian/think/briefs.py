@@ -4,6 +4,7 @@ import threading
 from dataclasses import dataclass, field
 
 from guardian.config.tables import Goal, Rule
+from machine.causes.base import Cause
 from sensors.base import Remedy
 from state.records import Case, Change
 
@@ -15,4 +16,5 @@ class Brief:
     struck: list[Change]
     cancelled: threading.Event = field(default_factory=threading.Event)
     remedies: tuple[Remedy, ...] = ()
+    cause: Cause | None = None  # as far as code could find it
     standing: list[Change] = field(default_factory=list)  # fixes that are not to be reversed unasked

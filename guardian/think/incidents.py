@@ -25,6 +25,7 @@ from state.records import Case, Change
 from state.store import StorageError, Store
 
 FRESH = 10  # seconds; older evidence carries its age
+LINES_SEARCHED, LINES_SHOWN = 400, 7
 MOST_FILE_CHARS = 1500  # a tree that is no larger than this is shown whole
 LOADS = ("cpu", "load", "memory", "swap", "temperature")  # readings that the busiest processes may explain
 
@@ -94,11 +95,20 @@ class Troubleshooter:
         for log in sorted(observations.logs, key=lambda name: name != rule.watch)[:2]:
             said = hide("\n".join([case.title, *case.evidence]))
             with suppress(OSError):
-                lines = [
-                    cut(line, 200) for line in dict.fromkeys(observations.recent(log, 5)) if line not in said
-                ]
-                text += prompts.section(f"Last lines of the log {log}", lines)
+                lines = [line for line in observations.recent(log, LINES_SEARCHED) if line not in said]
+                text += prompts.section(f"From the log {log}", [cut(line, 200) for line in _telling(lines)])
         return text
+
+
+def _telling(lines: list[str]) -> list[str]:
+    """In their order. The last kinds of line are among them, but no run of ordinary ones hides a rare one."""
+    from machine.causes import lines as logs
+    from sensors.logs.templates import template
+
+    numbered = [logs.Line(number, line) for number, line in enumerate(lines)]
+    kinds = logs.of_the_fault(numbered, len(lines) // 2 * (len(lines) > LINES_SEARCHED // 2), template)
+    chosen = {*logs.most_telling(kinds, LINES_SHOWN - 2), *(each.text for each in kinds[:2])}
+    return [each.text for each in reversed(kinds) if each.text in chosen]
 
 
 def _small_files(files: Files) -> str:

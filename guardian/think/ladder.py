@@ -14,9 +14,11 @@ from guardian.core.machines import CASES, Step
 from guardian.sense.incidents import USUAL_PATIENCE
 from guardian.sense.senses import Senses
 from guardian.think import sharing
+from guardian.think.investigations import Investigations
 from guardian.think.llm.ending import Ending
 from guardian.think.mind import Mind
 from guardian.think.runs import Runs
+from machine.causes.base import Cause
 from sensors.base import Remedy
 from state.records import MADE, Case, CaseState, Change, ChangeState, Evidence, Halt
 
@@ -38,6 +40,7 @@ class Known(NamedTuple):
     action: str
     arguments: Arguments
     reason: str
+    objection: str = ""
 
 
 Drafted = tuple[Change | None, list[tuple[str, Refused]]]  # with each action that was refused
@@ -52,13 +55,16 @@ class Ladder:
         senses: Senses,
         changes: Changes,
         runbooks: Runbooks,
+        causes: Investigations,
         runs: Runs,
         mind: Mind,
     ) -> None:
         self._book, self._jobs, self._senses, self._changes = book, jobs, senses, changes
-        self._runbooks, self._runs, self._mind = runbooks, runs, mind
+        self._runbooks, self._causes, self._runs, self._mind = runbooks, causes, runs, mind
         self._rules, self._attempts = config.file.rule, config.file.limits.attempts
         self._has_model = bool(config.file.model)
+        self._built_in = config.built_in
+        self._weighed_by_model: set[str] = set()  # incidents for which it had no change
         book.on_change(self._change_moved)
         book.on_case(self._count_attempt)
 
@@ -86,6 +92,8 @@ class Ladder:
 
     def _count_attempt(self, case: Case, step: Step) -> None:
         """The next attempt is told of this one, and starts one model higher."""
+        if step in (Step.RESUME, Step.VERIFY, Step.CLOSE):
+            self._weighed_by_model.discard(case.id)
         if step == Step.REJECT and (change := self._book.current(case)):
             is_reverted_patch = bool(change.diff) and change.state != ChangeState.FAILED
             self._book.strike(change, case.rule, case.key, days=1 if is_reverted_patch else 0)
@@ -100,12 +108,19 @@ class Ladder:
                 book.move(case, Step.RETRY)
             elif case.state == CaseState.WAITING and book.now >= case.due_at:
                 book.move(case, Step.RETRY, case.note)
-            if case.state == CaseState.OPEN and case.rule in self._rules and not case.silenced:
+            if (
+                case.state == CaseState.OPEN
+                and case.rule in self._rules
+                and not (case.silenced or case.untold)
+            ):
                 self._plan(case, self._rules[case.rule])
 
     def _plan(self, case: Case, rule: Rule) -> None:
-        book = self._book
-        if case.rests_on == Evidence.REST or not (rule.actions or (rule.diagnose and self._has_model)):
+        book, cause = self._book, self._causes.cause_of(case)
+        if self._senses.incidents.is_investigated(case):
+            if cause:
+                self._plan_for_cause(case, rule, cause)
+        elif case.rests_on == Evidence.REST or not (rule.actions or (rule.diagnose and self._has_model)):
             book.move(case, Step.ALERT)
         elif case.flapping:
             text = f"{case.rule} is flapping: it has come back too often within an hour"
@@ -126,6 +141,53 @@ class Ladder:
         elif self._may_ask(case):
             more = {"remedies": self._remedies(case, rule), "standing": self._changes.doubts.standing()}
             self._runs.start(case, rule, self._mind.think_about, partial(self._thought, case), **more)
+
+    def _plan_for_cause(self, case: Case, rule: Rule, cause: Cause) -> None:
+        """What is certain needs no model. What is only likely is offered once no model has a better idea."""
+        book = self._book
+        if not rule.actions:
+            is_open_question = not (cause.needs_person or cause.options or case.flapping)
+            if not (rule.diagnose and self._has_model and is_open_question):
+                book.move(case, Step.ALERT, case.advice, case.cause)
+            elif self._may_ask(case):
+                self._runs.start(case, rule, self._mind.think_about, partial(self._thought, case))
+        elif case.flapping:
+            book.halt(case, Halt.LOOP, f"{case.subject} is flapping: it has broken too often within an hour")
+        elif case.attempts >= self._attempts:
+            book.halt(case, Halt.ATTEMPTS, f"{case.attempts} changes were tried, and none helped")
+        elif self._jobs.is_busy_with(f"rule {case.rule}") or book.now < case.due_at:
+            return
+        elif not case.needs_model and (known := self._fixes_for_cause(case, rule, cause)):
+            self._draft(case, known)
+        elif self._is_for_a_model(case, rule, cause):
+            if self._may_ask(case):
+                self._runs.start(case, rule, self._mind.mend, partial(self._weighed, case), cause=cause)
+        else:
+            case.needs_model, case.exhausted = False, bool(book.struck(case))
+            book.escalate(case, " ".join(filter(None, (f"{case.cause.rstrip('.')}.", case.advice))))
+
+    def _is_for_a_model(self, case: Case, rule: Rule, cause: Cause) -> bool:
+        has_choice = cause.suspect or any(not each.certain for each in cause.options)
+        has_own_actions = any(f"action.{name}" not in self._built_in for name in rule.actions)
+        is_new = case.id not in self._weighed_by_model
+        return self._has_model and is_new and not cause.needs_person and bool(has_choice or has_own_actions)
+
+    def _fixes_for_cause(self, case: Case, rule: Rule, cause: Cause) -> list[Known]:
+        known = [Known("rule", *call_of(rule.fix), "the rule's own fix")] if rule.fix else []
+        for each in cause.options:
+            is_allowed = each.action in rule.actions and f"action.{each.action}" in self._built_in
+            if is_allowed and (each.certain or not self._is_for_a_model(case, rule, cause)):
+                doubt = "" if each.certain else "the evidence makes this likely, but not certain"
+                known.append(Known("sensor", each.action, each.arguments, each.reason, doubt))
+        return known
+
+    def _weighed(self, case: Case, ending: Ending) -> None:
+        if ending.change:
+            self._propose(case, ending.change)
+        else:
+            self._weighed_by_model.add(case.id)
+            said = f"the model says: {ending.text}" * bool(ending.text)
+            self._book.move(case, Step.RETRY, tell=said, kind="diagnosed")
 
     def _is_ready(self, case: Case, rule: Rule) -> bool:
         """Plans are made one at a time for each rule, and only on evidence from after its last change."""
@@ -171,10 +233,11 @@ class Ladder:
 
     def _first_usable(self, case: Case, known: list[Known], struck: list[Change]) -> Drafted:
         refusals = []
-        for source, action, arguments, why in known:
+        for source, action, arguments, why, objection in known:
+            reason = f"{(case.cause or case.title).rstrip('.')}; {why}"
             try:
                 change = self._changes.actions.draft(
-                    case, action, arguments, f"{case.title}; {why}", source=source
+                    case, action, arguments, reason, source=source, objection=objection
                 )
             except Busy as busy:
                 return None, [(action, busy)]

@@ -87,6 +87,7 @@ class Questions:
             "Earlier in this conversation", [hide(talk.summary)] if talk.summary else []
         )
         prompt += observations.section("Readings", observations.readings())
+        prompt += prompts.section("Open incidents", self._causes())
         prompt += prompts.section("Latest events", observations.journal(case.opened - 7 * DAY, "", 8))
         prompt += f"\n\nQuestion: {hide(question)}"
         proposals = self._registry.proposals(brief, f"Goal: {hide(question)}")
@@ -94,6 +95,15 @@ class Questions:
         ending = self._staff.work(brief, prompts.QUESTION, prompt, tools, proposals, past=talk.messages(hide))
         case.changes = [change.id for change in proposals.sent]
         return ending
+
+    def _causes(self) -> list[str]:
+        explained = [
+            case for case in self._store.live_cases() if case.cause and not (case.joined_to or case.closed)
+        ]
+        return [
+            f"- [{case.id}] {case.subject}: {self._masks.hide(cut(case.cause, 300))}"
+            for case in explained[:5]
+        ]
 
     def _fold(self, brief: Brief, talk: Conversation) -> None:
         """Moves the older half of the turns into the summary. Without a model, their text is cut to fit."""

@@ -1,6 +1,6 @@
 """Actions as tools. A call is previewed, checked against what failed, looked at twice, and handed on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -45,10 +45,6 @@ class Option:
 
 def _spelled(action: str, arguments: Arguments) -> tuple[str, dict[str, str]]:
     return action, {name: spell(value) for name, value in arguments.items()}
-
-
-def _object(change: Change, objection: str) -> None:
-    change.objection = "; ".join(filter(None, (change.objection, objection)))
 
 
 class Proposals:
@@ -110,12 +106,12 @@ class Proposals:
             self._listed = [option.call for option in options if option.action not in held_back]
         return [option for option in options if option.call in self._listed]
 
-    def listing(self) -> str:
+    def listing(self, first: Sequence[str] = ()) -> str:
         """What the model can do, as it would call it. A small model takes the first most often."""
         options = self._offered()
         remedies = [option for option in options if "edits" in option.arguments]
         lines = [f"- {option.call}: {option.text}" for option in options]
-        ranked = lines[: len(remedies)] + by_relevance(lines[len(remedies) :], self.situation)
+        ranked = [*first, *lines[: len(remedies)], *by_relevance(lines[len(remedies) :], self.situation)]
         place = 0 if self.struck and all(self._is_drastic(each.action) for each in options) else len(ranked)
         ranked.insert(place, f"- escalate(reason): {_ESCALATE}")
         return prompts.section("Possible changes", ranked)
@@ -184,8 +180,14 @@ class Proposals:
                 raise Refused(f"that is ruled out: {self._masks.hide(prompts.outcome_of(earlier))}")
 
     def propose(self, action: str, caller: Caller, arguments: Arguments, said: str = "") -> Outcome:
-        is_fix, looks_twice = self.case.kind == "incident", caller.model.endpoint.looks_twice
-        reason = ". ".join(filter(None, (self.case.title, said, self._masks.restore(caller.words))))
+        # Where code has found the cause, it has checked the change better than a second look could.
+        is_fix, looks_twice = (
+            self.case.kind == "incident",
+            caller.model.endpoint.looks_twice and not self.case.cause,
+        )
+        reason = ". ".join(
+            filter(None, (self.case.cause or self.case.title, said, self._masks.restore(caller.words)))
+        )
         fields: dict[str, Any] = {"source": "model", "purpose": "fix" if is_fix else "work"}
         try:
             change = self._actuators.draft(self.case, action, self._restored(arguments), reason, **fields)
@@ -199,7 +201,7 @@ class Proposals:
             self._was_urged = True  # once only: the model may know better
             return Outcome(Status.LASTING, f"not done: {why}.{self.listing()}")
         if is_fix and self._is_by_elimination(action):
-            _object(change, f"the gate: other changes are ruled out, but {_UNSUPPORTED}")
+            change.object(f"the gate: other changes are ruled out, but {_UNSUPPORTED}")
         if looks_twice and (refusal := self._second_look(caller, change, said)):
             self.struck.append(msgspec.structs.replace(change, state=ChangeState.REFUSED, note=refusal))
             text = f"a second look refused to {change.summary}: {refusal}"
@@ -208,7 +210,7 @@ class Proposals:
                 raise Stop(Ending("escalated", f"no listed change would help: {refusal}", exhausted=True))
             said = self._masks.hide(refusal) + self.listing() * is_fix
             return Outcome(Status.LASTING, f"not done, as it would not help: {said}")
-        _object(change, self._masks.redact(self.review(caller, change)))
+        change.object(self._masks.redact(self.review(caller, change)))
         if is_fix:
             raise Stop(Ending("proposed", change.summary, change=change))
         return self._send(caller, change)
@@ -234,7 +236,7 @@ class Proposals:
         )
         why, helps = self._masks.restore(why), str(answer.get("helps")).strip().lower()
         if helps not in ("yes", "true", "no", "false"):
-            _object(change, "the gate: the second look gave no verdict")
+            change.object("the gate: the second look gave no verdict")
         if helps in ("no", "false"):
             return self._masks.redact(why)[:400] or "it would not remove the cause"
         if why:

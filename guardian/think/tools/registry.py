@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from actuators import process
-from actuators.base import Arguments, Outcome
+from actuators.base import Arguments, FileScope, Outcome
 from guardian.act.actions import Actions
 from guardian.config import roles
 from guardian.config.loading import must_exist
@@ -14,6 +14,7 @@ from guardian.think.llm.masks import Masks
 from guardian.think.tools.audits import audit_tools, fetch_tool
 from guardian.think.tools.base import Tool, reader
 from guardian.think.tools.files import Files
+from guardian.think.tools.inspections import Inspections
 from guardian.think.tools.observations import Observations
 from guardian.think.tools.proposals import Proposals
 from plumbing.tools import Lookup, Offload, schema
@@ -40,10 +41,12 @@ class Registry:
         children: Offload,
     ) -> None:
         """Raises Wrong."""
-        self._folder, self._actuators, self._store = config.folder, actuators, store
+        self._actuators, self._store = actuators, store
         self._masks, self._children = masks, children
         self.all_actions = tuple(actuators)
         self.observations = Observations(sensors, store, config.zone, masks)
+        self.inspections = Inspections(config, store, masks)
+        self._config = config
         self.lookups: dict[str, Lookup] = {}
         taken = (roles.RESERVED_TOOLS - {roles.LIST_PROCESSES}) | actuators.keys()
         for name, sensor in sensors.items():
@@ -69,10 +72,19 @@ class Registry:
         tools = [
             *self.observations.tools(),
             *map(self.observations.tool_for, self.lookups.values()),
-            *files.tools(),
+            *self.inspections.tools(),
+            *Files(files.trees + self._readable_trees(), self._masks).tools(),
             *audit_tools(self.observations, files, self._masks, self._children),
         ]
         return [tool for name in self._spelled_out(names) for tool in tools if tool.name == name]
+
+    def _readable_trees(self) -> list[FileScope]:
+        from actuators.files.tree import Tree
+
+        return [
+            Tree(*((path, ["**"]) if path.is_dir() else (path.parent, [path.name])), self._config.own_files())
+            for path in self._config.file.evidence.paths
+        ]
 
     def for_role(self, role: Role, shared: list[Tool]) -> list[Tool]:
         """A worker's share of its manager's tools."""
@@ -85,7 +97,7 @@ class Registry:
         return [each for name in names for each in groups.get(name, [name])]
 
     def run_check(self, argv: tuple[str, ...]) -> Outcome:
-        return process.run(argv, self._folder, CHECK_SECONDS, mask=self._masks.redact)
+        return process.run(argv, self._config.folder, CHECK_SECONDS, mask=self._masks.redact)
 
     def check_tool(self, argv: tuple[str, ...]) -> Tool:
         def check(_arguments: Arguments) -> Outcome:

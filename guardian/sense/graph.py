@@ -1,0 +1,129 @@
+"""How each part of the host stands, and what depends on what. It is kept for when the sockets are gone."""
+
+import math
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from guardian.core.book import Book
+from guardian.core.jobs import Jobs
+from machine.causes.base import NOISY, Scene, Standing
+from sensors.base import Reading, Report, Sensor
+from state.history import DAY
+from state.store import Store
+
+if TYPE_CHECKING:
+    from machine.wiring import Wiring
+
+SETTLE = 3  # seconds after a service has started, by which it has opened its sockets
+LOOK_EVERY = 600
+LINK_LASTS = 30 * DAY  # after it was last seen
+
+
+class Learned(Struct):
+    holders: dict[str, str] = {}  # by address
+    uses: dict[str, dict[str, float]] = {}  # by subject: addresses and mounts, and the day when last seen
+    logs: dict[str, list[str]] = {}
+
+
+class Graph:
+    def __init__(self, book: Book, jobs: Jobs, is_discovering: bool) -> None:
+        self._book, self._jobs, self._is_discovering = book, jobs, is_discovering
+        self._readings: dict[str, dict[tuple[str, str], Reading]] = {}  # by subject
+        self._subject_of: dict[tuple[str, str], str] = {}
+        self._learned: Learned = book.store.get("learned_links", Learned, Learned())
+        self._stored: dict[str, list[str]] = {}
+        self._look_at = math.inf
+        self.standings: dict[str, Standing] = {}
+
+    def take(self, sensor: Sensor, report: Report) -> None:
+        for reading in report.readings if self._is_discovering else ():
+            if reading.subject and ".cert_" not in reading.name:  # a site stands whatever its certificate
+                if not sensor.finds_faults:  # only its rules can say whether it is a fault
+                    reading = replace(reading, value=False)
+                self._readings.setdefault(reading.subject, {})[reading.name, reading.key] = reading
+                self._subject_of[reading.name, reading.key] = reading.subject
+                self._weigh(reading.subject)
+        for gone in report.gone:
+            if subject := self._subject_of.pop(gone, ""):
+                del self._readings[subject][gone]
+                self._weigh(subject)
+
+    def _weigh(self, subject: str) -> None:
+        readings, before = list(self._readings[subject].values()), self.standings.get(subject)
+        if not readings:
+            del self._readings[subject], self.standings[subject]
+            return
+        faults = [each for each in readings if each.value is True]
+        worst = min(faults or readings, key=lambda each: each.state in ("", NOISY))
+        if before and (before.state, before.fault) == (worst.state, worst.title * bool(faults)):
+            return
+        was_well = before is not None and not (before.fault or before.is_down)
+        since = self._book.wall if was_well else before.since if before else None
+        self.standings[subject] = Standing(worst.state, worst.title * bool(faults), worst.detail, since)
+        if subject.startswith(("unit:", "container:")) and not self.standings[subject].is_down:
+            self._look_at = min(self._look_at, self._book.now + SETTLE)
+
+    def is_troubled(self, apart_from: str) -> bool:
+        """Whether another subject is broken, or has been seen to stop."""
+        return any(
+            each.fault or (each.is_down and each.since)
+            for subject, each in self.standings.items()
+            if subject != apart_from
+        )
+
+    def needs(self) -> dict[str, list[str]]:
+        found = {}
+        for subject, readings in self._readings.items():
+            named = [each for reading in readings.values() for each in reading.depends_on]
+            meant = (
+                self._learned.holders.get(each, each)
+                for each in (*named, *self._learned.uses.get(subject, ()))
+            )
+            found[subject] = [
+                each for each in dict.fromkeys(meant) if each != subject and each in self.standings
+            ]
+        return {subject: needed for subject, needed in found.items() if needed}
+
+    def scene(self) -> Scene:
+        return Scene(
+            dict(self.standings), self.needs(), dict(self._learned.holders), dict(self._learned.logs)
+        )
+
+    def step(self) -> float:
+        """Gives the time by which to call again."""
+        if self._book.now >= self._look_at and not self._jobs.is_busy_with("graph"):
+            from machine import wiring
+
+            self._look_at = self._book.now + LOOK_EVERY
+            self._jobs.run("graph", wiring.survey, self._learn, lambda _why: {}, "graph")
+        return math.inf if self._jobs.is_busy_with("graph") else self._look_at
+
+    def _learn(self, found: "dict[str, Wiring]") -> None:
+        old, today = self._learned, self._book.wall // DAY * DAY  # a day, so that a survey seldom writes
+        holders = {address: holder for address, holder in old.holders.items() if holder in self.standings}
+        for subject, wiring in found.items():
+            for address in wiring.listens:
+                rightful = self.standings.get(holders.get(address, ""))
+                if subject in self.standings and not (rightful and rightful.fault):  # or it took the port
+                    holders[address] = subject
+        uses = {}
+        for subject in self.standings:
+            seen = dict.fromkeys(found[subject].uses if subject in found else (), today)
+            kept = {each: day for each, day in old.uses.get(subject, {}).items() if day > today - LINK_LASTS}
+            if kept or seen:
+                uses[subject] = kept | seen
+        logs = old.logs | {subject: wiring.logs for subject, wiring in found.items() if wiring.logs}
+        self._learned = Learned(holders, uses, {each: logs[each] for each in logs if each in self.standings})
+        if self._learned != old:
+            self._book.batch.put("learned_links", self._learned)
+        if (needs := self.needs()) != self._stored:
+            self._stored = needs
+            self._book.batch.put("graph", needs)
+
+
+def stored_scene(store: Store) -> Scene:
+    """For another process than the daemon, which knows no standings."""
+    learned: Learned = store.get("learned_links", Learned, Learned())
+    return Scene({}, store.get("graph", dict[str, list[str]], {}), learned.holders, learned.logs)

@@ -1,0 +1,77 @@
+"""Has code look for the cause of each incident that is about a part of the host."""
+
+from collections.abc import Callable
+from functools import partial
+
+from guardian.core.book import Book
+from guardian.core.jobs import Jobs
+from guardian.core.machines import Step
+from guardian.sense.senses import Senses
+from machine.causes.base import NOISY, Cause, Scene
+from state.records import Case, CaseState
+
+MOST_GROUNDS = 8
+MOST_CHARS = 1500  # of each
+_HANDED_OVER = (CaseState.ALERTED, CaseState.ESCALATED)
+
+# From a subject and the title of its fault. It blocks.
+Investigate = Callable[[str, str, Scene], Cause]
+
+
+class Investigations:
+    def __init__(self, book: Book, jobs: Jobs, senses: Senses, investigate: Investigate) -> None:
+        self._book, self._jobs, self._senses, self._investigate = book, jobs, senses, investigate
+        self._found: dict[str, Cause] = {}  # by case, for as long as it has taken no further step
+        self._seen_as: dict[str, str] = {}  # by case: the state of its subject when it was looked into
+        book.on_case(self._moved)
+
+    def _moved(self, case: Case, step: Step) -> None:
+        if step != Step.OPEN:
+            self._found.pop(case.id, None)
+        if case.state == CaseState.CLOSED:
+            self._seen_as.pop(case.id, None)
+
+    def cause_of(self, case: Case) -> Cause | None:
+        return self._found.get(case.id)
+
+    def step(self) -> None:
+        for case in filter(self._senses.incidents.is_investigated, self._book.incidents()):
+            if case.state in _HANDED_OVER and self._has_broken_down(case):
+                self._book.move(case, Step.RESUME)
+            is_wanted = case.state == CaseState.OPEN and case.id not in self._found
+            if is_wanted and not self._jobs.is_busy_with(case.id) and self._is_still_wrong(case):
+                self._start(case)
+
+    def _has_broken_down(self, case: Case) -> bool:
+        """A service that only logged errors when it was looked into is another matter once it is down."""
+        standing = self._senses.graph.standings.get(case.subject)
+        is_down = standing is not None and bool(standing.fault) and standing.is_down
+        return is_down and self._seen_as.get(case.id) == NOISY
+
+    def _is_still_wrong(self, case: Case) -> bool:
+        last = self._book.current(case)
+        if last and any(each.follows == last.id for each in self._book.live.values()):  # it is being undone
+            return False
+        return self._senses.incidents.is_fresh(case)
+
+    def _start(self, case: Case) -> None:
+        scene = self._senses.graph.scene()
+        self._seen_as[case.id] = (
+            scene.standings[case.subject].state if case.subject in scene.standings else ""
+        )
+        work = partial(self._investigate, case.subject, case.title, scene)
+
+        def failed(why: str) -> Cause:
+            return Cause(case.title, (f"Guardian could not look into it: {why}",), needs_person=True)
+
+        self._jobs.run("investigate", work, partial(self._take, case), failed, case.id)
+
+    def _take(self, case: Case, cause: Cause) -> None:
+        if case.state != CaseState.OPEN:
+            return
+        book, self._found[case.id] = self._book, cause
+        grounds = list(dict.fromkeys(book.store.mask(list(cause.grounds))))[:MOST_GROUNDS]
+        case.cause, case.advice = book.store.mask(cause.text), book.store.mask(cause.advice)
+        case.grounds, case.blames = [each[:MOST_CHARS] for each in grounds], cause.blames or case.subject
+        book.moves += 1
+        book.save(case)

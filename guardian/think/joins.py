@@ -1,0 +1,120 @@
+"""One incident for each cause. The others join it, and get no change, model call or message of their own."""
+
+import math
+from fnmatch import fnmatchcase
+
+from guardian.act.undoing import lapse
+from guardian.config.tables import Config, Rule
+from guardian.core.book import Book
+from guardian.core.machines import CASES, Step
+from guardian.sense.incidents import LAST_WORDS
+from guardian.sense.rules import Verdict
+from guardian.sense.senses import Senses
+from state.records import Case, CaseState, ChangeState, Evidence
+
+LATE_CAUSE = 15  # seconds beyond its `for`, by which a cause that is in sight has an incident
+RECOVERY = 15  # seconds for a symptom to clear after its cause has
+
+
+class Joins:
+    def __init__(self, config: Config, book: Book, senses: Senses) -> None:
+        self._rules, self._book, self._senses = config.file.rule, book, senses
+        self._hold = config.file.discover.hold.total_seconds() if config.file.discover else 0
+        self._orphaned_at: dict[str, float] = {}  # by symptom: when its cause was over
+
+    def step(self) -> None:
+        book = self._book
+        self._orphaned_at = {id: at for id, at in self._orphaned_at.items() if id in book.cases}
+        for case in book.incidents():
+            if (rule := self._rules.get(case.rule)) is None or Step.JOIN not in CASES[case.state]:
+                continue
+            if case.joined_to in book.cases:
+                continue
+            if case.state == CaseState.JOINED and not rule.depends_on:  # what it blamed has been mended
+                self._see_off(case, rule)
+            elif leader := self._leader(case, rule):
+                self._join(case, leader)
+            elif case.joined_to:
+                self._see_off(case, rule)
+            elif case.untold and not self._awaits_cause(case, rule):
+                self._senses.incidents.announce(case)
+
+    def _leader(self, case: Case, rule: Rule) -> Case | None:
+        if not (rule.depends_on or case.blames):
+            return None
+        others = [each for each in self._book.incidents() if each is not case and each.joined_to != case.id]
+        for other in others:
+            if any(self._is_named(name, case, other) for name in rule.depends_on):
+                leader = self._book.cases.get(other.joined_to, other)
+                return leader if not leader.joined_to else None
+        alike = [each for each in others if case.blames and each.blames == case.blames]
+        first = min([case, *alike], key=_precedence)
+        first = self._book.cases.get(first.joined_to, first)
+        return None if first is case or first.joined_to else first
+
+    def _is_named(self, name: str, case: Case, other: Case) -> bool:
+        """Where both rules watch the same devices, only the same device is a cause."""
+        if name != other.rule:
+            return bool(other.subject) and fnmatchcase(other.subject, name)
+        cause = self._rules.get(name)
+        return other.key == case.key or not (
+            cause and case.key and self._senses.board.get(cause.watch, case.key)
+        )
+
+    def _join(self, case: Case, leader: Case) -> None:
+        book, case.joined_to, case.untold = self._book, leader.id, False
+        self._orphaned_at.pop(case.id, None)
+        text = f"{case.title}; it is a symptom of incident {leader.id}: {leader.title}"
+        book.move(case, Step.JOIN, f"a symptom of {leader.id}", text, joined_to=leader.id, key=case.key)
+        if (change := book.current(case)) and change.state == ChangeState.PENDING:
+            lapse(book, change, f"its incident is a symptom of {leader.id}")
+        for symptom in [each for each in book.incidents() if each.joined_to == case.id and not each.closed]:
+            self._join(symptom, leader)
+
+    def _awaits_cause(self, case: Case, rule: Rule) -> bool:
+        """Whether what it depends on is failing, or has not been looked at, and may yet get an incident."""
+        book, senses, waited = self._book, self._senses, self._book.now - case.opened_at
+        if senses.incidents.is_investigated(case) and not case.blames:
+            return waited < LATE_CAUSE
+        blamed = senses.graph.standings.get(case.blames) if case.blames != case.subject else None
+        if blamed and (blamed.fault or case.blames.startswith("mount:")) and waited < self._hold + LATE_CAUSE:
+            return True
+        for name in rule.depends_on:
+            cause = self._rules.get(name)
+            if waited >= (cause.hold.total_seconds() if cause else self._hold) + LATE_CAUSE:
+                continue
+            if cause is None:
+                if any(
+                    each.fault and fnmatchcase(subject, name)
+                    for subject, each in senses.graph.standings.items()
+                ):
+                    return True
+            elif not senses.feeds.has_looked_since(cause.watch, case.opened_at) or (
+                senses.board.worst_since(cause, -math.inf, book.now, book.wall) == Verdict.HOLDS
+            ):
+                return True
+        return False
+
+    def _see_off(self, case: Case, rule: Rule) -> None:
+        """A symptom that outlives its cause becomes an incident."""
+        book, feeds = self._book, self._senses.feeds
+        since = self._orphaned_at.setdefault(case.id, book.now)
+        if case.rests_on == Evidence.LINES:
+            has_outlived = case.seen_at > since + LAST_WORDS
+            if not has_outlived and book.now > since + self._senses.incidents.patience(case):
+                self._senses.incidents.close(case, "quiet", "it has gone quiet")
+        else:
+            has_outlived = book.now >= since + RECOVERY and feeds.has_looked_since(
+                rule.watch, since + RECOVERY
+            )
+            has_outlived = has_outlived and self._senses.incidents.is_fresh(case)
+        if has_outlived and case.state == CaseState.JOINED:
+            case.joined_to, case.blames, case.cause, case.grounds, case.advice = "", "", "", [], ""
+            case.untold, case.opened_at = True, book.now
+            book.move(case, Step.RETRY, "it has outlived its cause")
+
+
+def _precedence(case: Case) -> tuple[bool, bool, bool, float]:
+    """One that is being mended leads; then one that was told; that of what is at fault; the oldest."""
+    is_busy = Step.JOIN not in CASES[case.state]
+    return not is_busy, case.untold or bool(case.joined_to), case.subject != case.blames, case.opened_at

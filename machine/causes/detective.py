@@ -1,0 +1,288 @@
+"""Goes from a fault to its deepest cause. The first explanation that the host bears out is taken."""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from machine import sockets
+from machine.causes import changes, obstacles, signs, typos, websites
+from machine.causes.base import Cause, Lenses, Option, Scene, Standing
+from machine.causes.service import Service, is_service, name_of
+from machine.causes.space import why_full
+from machine.wiring import Owners
+
+TOGETHER = 600  # seconds within which two faults may be one, with no evidence but the graph
+MOST_NEEDS = 6  # whose logs and files are read
+_UNREACHED = re.compile(
+    r"refused|connect.*(fail|error|no such file|timed? ?out)|(error|fail|timeout|timed out|cannot"
+    r"|could not|unable).*(connect|upstream)",
+    re.I,
+)
+_ADVICE = {
+    "disk": "Make sure of your backups, and plan to replace the disk.",
+    "pool": "Make sure of your backups, then replace the failed member.",
+    "host": "Look at what has changed on this host; `guardian ask` can list the busiest processes.",
+}
+
+Check = Callable[[Service], Cause | None]
+
+
+class Detective:
+    def __init__(self, scene: Scene, lenses: Lenses) -> None:
+        self._scene, self._lenses, self._began = scene, lenses, time.time()
+        self._services: dict[str, Service] = {}
+        self._asked: set[str] = set()  # the subjects on the way here, as the graph may have circles
+
+    def why(self, subject: str, title: str = "") -> Cause:
+        """`title` says what is wrong with it, where it can have several faults."""
+        standing, (kind, _, name) = self._standing(subject), subject.partition(":")
+        if not self._asked:
+            self._began = standing.since or self._began
+        self._asked.add(subject)
+        if kind == "mount":
+            return replace(why_full(Path(name)), blames=subject)
+        if kind == "site":
+            return self._why_site(subject, title)
+        if is_service(subject):
+            return self._why_service(self._service(subject))
+        return Cause(
+            title or standing.fault, (standing.detail,), _ADVICE.get(kind, ""), needs_person=kind != "host"
+        )
+
+    def _standing(self, subject: str) -> Standing:
+        return self._scene.standings.get(subject, Standing("unknown"))
+
+    def _service(self, subject: str) -> Service:
+        if subject not in self._services:
+            self._services[subject] = Service(subject, self._scene, self._lenses, self._began)
+        return self._services[subject]
+
+    def _why_site(self, subject: str, title: str) -> Cause:
+        if cause := websites.certificate(subject, title):
+            return cause
+        behind = [each for each in self._scene.needs.get(subject, ()) if is_service(each)]
+        for each in filter(self._is_down, behind):
+            if each == behind[0] or self._fell_together(each):
+                return self.why(each)
+        behind = [each for each in behind if not self._is_down(each)]
+        # The app comes before the server in front of it, which only repeats its trouble.
+        services = [self._service(each) for each in reversed(behind)]
+        for service in services[:1]:
+            service.replies = websites.error_page(subject)
+        standing = self._standing(subject)
+        return (
+            websites.firewall(subject) or self._explain(services) or websites.unexplained(standing, services)
+        )
+
+    def _why_service(self, service: Service) -> Cause:
+        if service.standing.state == "stopped":
+            text = f"{service.name} was stopped on purpose, and others fail without it"
+            option = self._restart(service, "they need it", certain=True)
+            return Cause(
+                text,
+                (service.standing.detail,),
+                "Start it, or stop them too.",
+                (option,),
+                blames=service.subject,
+            )
+        if service.standing.state == "missed":
+            advice = f"See why with `systemctl status {service.name}`, and run its job by hand."
+            return Cause(service.standing.fault, (service.standing.detail,), advice, needs_person=True)
+        if service.was_struck_down:
+            cause = signs.shown(service, signs.GRAVE) or changes.loaded_change(service)
+        else:
+            cause = self._explain([service])
+        return cause or self._unexplained(service)
+
+    def _explain(self, services: list[Service]) -> Cause | None:
+        checks: tuple[Check, ...] = (
+            obstacles.full_mount,
+            lambda service: signs.shown(service, signs.GRAVE),
+            self._recovering,
+            self._needed_is_gone,
+            self._taken_port,
+            self._outdated_login,
+            changes.loaded_change,
+            typos.cannot_start,
+            obstacles.denied,
+            self._wrong_address,
+            obstacles.missing,
+            obstacles.out_of_files,
+            lambda service: typos.refused_config(service) if service.has_ended else None,
+            self._needed_is_down,
+            self._needed_has_changed,
+            lambda service: None if service.has_ended else changes.unloaded_change(service, self._began),
+            lambda service: signs.shown(service, signs.LASTING),
+        )
+        for check in checks:
+            for service in services:
+                with suppress(OSError):  # what cannot be read is no evidence
+                    if cause := check(service):
+                        return cause
+        return None
+
+    def _is_down(self, subject: str) -> bool:
+        return subject not in self._asked and self._standing(subject).is_down
+
+    def _unreached(self, service: Service) -> Iterator[tuple[str, str]]:
+        """Each address that it says it cannot reach, with the line."""
+        for line in service.said(_UNREACHED):
+            yield from ((address, line.text) for address in obstacles.addresses_in(line.text))
+
+    def _spoken_of(self, service: Service) -> list[str]:
+        """The other services that its errors name, by address or by name, and then those that it needs."""
+        said = "\n".join(service.telling(5))
+        by_address = [self._scene.holders.get(address, "") for address in obstacles.addresses_in(said)]
+        holders = dict.fromkeys(self._scene.holders.values())
+        by_name = [each for each in holders if len(stem := _stem(each)) > 3 and stem in said.lower()]
+        found = dict.fromkeys([*by_address, *by_name, *service.needs()])
+        return [each for each in found if each and each != service.subject][:MOST_NEEDS]
+
+    def _recovering(self, service: Service) -> Cause | None:
+        """The service that says so itself is named before a client that only repeats it."""
+        if not (own := signs.recovering(service)) and not next(service.said(signs.RECOVERING.pattern), None):
+            return None
+        others = (signs.recovering(self._service(each)) for each in self._spoken_of(service))
+        return next(filter(None, others), own)
+
+    def _needed_is_gone(self, service: Service) -> Cause | None:
+        if service.standing.state == "blocked":
+            needed = (each for each in self._scene.needs.get(service.subject, ()) if self._is_down(each))
+            return next(map(self.why, needed), None)
+        listening = {each.address for each in sockets.listeners()} if any(self._unreached(service)) else set()
+        for address, line in self._unreached(service):
+            holder = self._scene.holders.get(address, service.subject)
+            if self._is_down(holder):
+                return _with_ground(self.why(holder), line)
+            if holder != service.subject and address not in listening:
+                return _with_ground(self._has_left(self._service(holder), address), line)
+        return None
+
+    def _has_left(self, holder: Service, address: str) -> Cause:
+        text = f"{holder.name} runs, but no longer listens on {address.replace(':', ' ')}"
+        option = self._restart(holder, "it opens its sockets when it starts", certain=True)
+        cause = signs.recovering(holder) or changes.loaded_change(holder)
+        return cause or Cause(text, tuple(holder.telling(2)), "Restart it.", (option,), blames=holder.subject)
+
+    def _taken_port(self, service: Service) -> Cause | None:
+        if not (found := obstacles.taken_port(service)):
+            return None
+        cause, holder = found
+        if (changed := changes.loaded_change(service)) or (
+            holder and (changed := changes.loaded_change(self._service(holder)))
+        ):
+            return replace(changed, text=f"{cause.text}; {changed.text}")
+        return cause
+
+    def _outdated_login(self, service: Service) -> Cause | None:
+        """After a password was changed, its client only has to read it."""
+        if not (line := next(service.said(signs.LOGIN.pattern), None)):
+            return None
+        for file in service.files:
+            if (
+                file.role in ("secret", "environment", "config")
+                and Path(file.path).stat().st_mtime > service.started
+            ):
+                text = (
+                    f"{service.name} still logs in with an old password: {file.path} changed after it started"
+                )
+                option = self._restart(service, "it then reads the new one", certain=True)
+                return Cause(text, (line.text,), "Restart it.", (option,), blames=service.subject)
+        return None
+
+    def _wrong_address(self, service: Service) -> Cause | None:
+        for address, line in self._unreached(service):
+            listeners, owners = [each for each in sockets.listeners() if each.protocol != "udp"], Owners()
+            text = f"{service.name} connects to {address.replace(':', ' ')}, where nothing listens"
+            cause = Cause(
+                text, (line,), "Correct that address, or start what belongs there.", blames=service.subject
+            )
+            if there := [each for each in listeners if each.address == address]:
+                mended = (typos.with_host_mended(service, cause, line, each) for each in there)
+                if found := next(filter(None, mended), None):
+                    return found
+            elif not any(map(self._is_down, service.needs())):
+                held = {each.address: owners.of_listener(each) for each in listeners}
+                others = {
+                    where: name_of(who) for where, who in held.items() if who not in ("", service.subject)
+                }
+                return typos.with_address_mended(service, cause, address, others)
+        return None
+
+    def _needed_is_down(self, service: Service) -> Cause | None:
+        """With no word of it in the log, only one that went down at about the same time counts."""
+        for needed in filter(self._is_down, self._spoken_of(service)):
+            if self._fell_together(needed) or _stem(needed) in "\n".join(service.telling(5)).lower():
+                return self.why(needed)
+        return None
+
+    def _fell_together(self, subject: str) -> bool:
+        standing = self._standing(subject)
+        return abs(self._began - standing.since) < TOGETHER if standing.since else bool(standing.fault)
+
+    def _needed_has_changed(self, service: Service) -> Cause | None:
+        for needed in map(self._service, self._spoken_of(service)):
+            cause = (
+                obstacles.full_mount(needed)
+                or signs.shown(needed, signs.GRAVE)
+                or changes.loaded_change(needed)
+            )
+            if cause:
+                return _with_ground(cause, service.complaint())
+        return None
+
+    def _unexplained(self, service: Service) -> Cause:
+        text, grounds = obstacles.unexplained(service), (service.standing.detail, *service.telling())
+        cause = Cause(
+            text, grounds, "Read its log, and correct what it complains of.", blames=service.subject
+        )
+        if service.standing.state == "out of memory":
+            cause = replace(cause, text=f"{service.name} was killed, as it ran out of memory")
+        if service.is_job:
+            return replace(
+                typos.with_word_mended(service, cause), advice="Correct that, and run it again yourself."
+            )
+        if service.fails_at_start or not service.standing.is_down:
+            return typos.with_word_mended(service, cause)
+        if (refuted := typos.refused_config(service)) is not None:  # it would not come up again
+            return refuted
+        is_certain = service.standing.state == "hung" or service.was_struck_down or not service.complaint()
+        option = self._restart(service, "nothing about it has changed since it last worked", is_certain)
+        return replace(cause, options=(option,), advice="Restart it, and watch whether this comes back.")
+
+    def _restart(self, service: Service, reason: str, certain: bool) -> Option:
+        """With those that went down for want of it."""
+        down = (
+            self._service(each)
+            for each, standing in self._scene.standings.items()
+            if standing.fault and is_service(each)
+        )
+        followers = [
+            each.subject
+            for each in down
+            if each.has_ended and not each.is_job and self._fell_with(each, service)
+        ]
+        arguments = {"subject": service.subject} | ({"then": " ".join(followers)} if followers else {})
+        return Option("restart", arguments, reason, certain)
+
+    def _fell_with(self, follower: Service, service: Service) -> bool:
+        if (
+            follower is service
+            or follower.was_struck_down
+            or any(each.loaded for each in follower.differences)
+        ):
+            return False
+        return service.subject in self._spoken_of(follower)
+
+
+def _stem(subject: str) -> str:
+    """ "postgres" for unit:postgresql@15-main.service."""
+    return re.split(r"[\W_]", subject.rpartition(":")[2].rpartition("/")[2].lower())[0][:8]
+
+
+def _with_ground(cause: Cause, line: str) -> Cause:
+    return replace(cause, grounds=(*cause.grounds, line))
