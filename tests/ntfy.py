@@ -17,7 +17,7 @@ import pytest
 
 from guardian.lab.broker import HOST, free_port
 from tests.certificates import make_certificate
-from tests.phones import Shown
+from tests.screens import Shown
 from tests.waiting import until
 
 # Not from PATH, where `ntfy` may be a sender of the same name.

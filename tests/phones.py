@@ -2,19 +2,10 @@ import json
 import threading
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any, NamedTuple
 
 import pytest
 
 from tests.telegram import Telegram
-
-
-class Shown(NamedTuple):
-    """A message on a phone's screen."""
-
-    text: str
-    buttons: dict[str, Any]  # by label: what a tap sends
-    rang: bool
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -66,14 +57,9 @@ def phone(phones):
     return phones()
 
 
-class TelegramPhone(Telegram):
-    def screen(self):
-        return [Shown(*each) for each in self.shown()]
-
-
 @pytest.fixture
 def telegram():
-    with TelegramPhone() as server:
+    with Telegram() as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
         server.shutdown()

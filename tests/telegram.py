@@ -1,15 +1,12 @@
-"""The part of Telegram's Bot API that Guardian uses, from its specification, with the people who tap.
-
-It needs only the standard library, so that a test host can run it: `python telegram.py PORT`. There, the
-people act through POST /people/METHOD, with the method's arguments as JSON.
-"""
+"""The part of Telegram's Bot API that Guardian uses, from its specification, with the people who tap."""
 
 import itertools
 import json
-import sys
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.screens import Shown
 
 TOKEN = "424242:AAEs3cr3t-of_the-bot"
 OWNER = {"id": 1001, "is_bot": False, "first_name": "Owner", "username": "owner"}
@@ -31,10 +28,9 @@ class Handler(BaseHTTPRequestHandler):
         _, bot, method = self.path.split("/")
         arguments = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         try:
-            if bot != "people":
-                require(bot == f"bot{TOKEN}", "Unauthorized", 401)
-                require(method not in self.server.failing, "Bad Gateway", 502)
-                require(hasattr(self.server, method), "Not Found", 404)
+            require(bot == f"bot{TOKEN}", "Unauthorized", 401)
+            require(method not in self.server.failing, "Bad Gateway", 502)
+            require(hasattr(self.server, method), "Not Found", 404)
             with self.server.changed:
                 status, answer = 200, {"ok": True, "result": getattr(self.server, method)(**arguments)}
                 self.server.changed.notify_all()
@@ -53,10 +49,10 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Telegram(ThreadingHTTPServer):
-    def __init__(self, port=0):
-        super().__init__(("127.0.0.1", port), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.table = table_for(self.url)
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.port, self.url = self.server_port, f"http://127.0.0.1:{self.server_port}"
+        self.table = f'[notify.telegram]\nurl = "{self.url}"\ntoken = "{TOKEN}"\nallow = [{OWNER["id"]}]\n'
         self.changed, self.ids = threading.Condition(), itertools.count(5000)
         self.messages, self.updates, self.answers = {}, [], []
         self.failing, self.webhook, self.poller = set(), "", None
@@ -127,14 +123,6 @@ class Telegram(ThreadingHTTPServer):
         place = {"message_id": next(self.ids), "chat": self.getChat(chat or person["id"]), "date": 1}
         self._happen(message=place | {"from": person, "text": text})
 
-    def shown(self):
+    def screen(self):
         with self.changed:
-            return [[each["text"], each["buttons"], each["rang"]] for each in self.messages.values()]
-
-
-def table_for(url):
-    return f'[notify.telegram]\nurl = "{url}"\ntoken = "{TOKEN}"\nallow = [{OWNER["id"]}]\n'
-
-
-if __name__ == "__main__":
-    Telegram(int(sys.argv[1])).serve_forever()
+            return [Shown(each["text"], each["buttons"], each["rang"]) for each in self.messages.values()]

@@ -82,11 +82,11 @@ class Notifier:
         pulse: Pulse,
         jobs: Jobs,
         children: Offload,
-        outages: Outages | None = None,
-        phones: Sequence[Recipient] = (),
+        outages: Outages,
+        phones: Sequence[Recipient],
     ) -> None:
         self._config, self._pulse, self._jobs = config, pulse, jobs
-        self._book, self._store, self._outages = pulse.book, pulse.book.store, outages or Outages(pulse.book)
+        self._book, self._store, self._outages = pulse.book, pulse.book.store, outages
         self._group = config.file.notify.group.total_seconds()
         recipients = [*addresses(config, children, self._store), *phones]
         self._cursors = self._places([each.hash for each in recipients])

@@ -92,9 +92,9 @@ def _is_worse(rule: Rule, before: float, now: float, unit: str) -> bool:
     has_an_end = threshold > 0 if rule.above is None else unit == "%" and threshold < 100
     was, step = _excess(rule, before), _excess(rule, now) - _excess(rule, before)
     if not has_an_end:  # such as a temperature: twice as far past the threshold
-        return step > 0 and step >= max(was, abs(threshold) / 10)
+        return step >= max(was, abs(threshold) / 10 or 1)
     room = _excess(
         rule, 0 if rule.above is None else 100
     )  # such as days left, or a disk: half as much is left
     left = room - was
-    return left > 0 and step >= min(max(left / 2, room / 20), left)
+    return left > 0 and step >= min(max(left / 2, room / 10), left)

@@ -33,12 +33,11 @@ TELEGRAM_STEPS = "In Telegram, send /newbot to @BotFather. This Guardian needs a
 
 
 def walk_through(
-    host: str, ask: Ask, ask_secret: Ask, telegram_url: str = notify.TELEGRAM
+    host: str, ask: Ask, ask_secret: Ask, telegram_url: str = notify.TELEGRAM, choice: str = ""
 ) -> dict[str, Table]:
     """The table for the config, by its name; or none. It gives only a set-up whose test tap has arrived."""
-    while choice := (
-        ask("Approve from your phone? Type ntfy or telegram, or Enter for later:") or ""
-    ).lower():
+    question = "Approve from your phone? Type ntfy or telegram, or Enter for later:"
+    while choice := (choice or ask(question) or "").lower():
         try:
             if choice == "ntfy":
                 return {"notify.ntfy": _ntfy(host, ask, ask_secret)}
@@ -49,6 +48,7 @@ def walk_through(
             print(f"That did not work: {plain(str(error))}.")
         except (KeyboardInterrupt, EOFError):
             print("\nThat was given up.")
+        choice = ""
     return {}
 
 

@@ -38,7 +38,7 @@ class Desk:
         # Each token begins with it, so that Guardians that share a topic leave each other's taps alone.
         self.mark: str = store.get(f"{self.fact}mark", str, os.urandom(4).hex())
         self.closed = threading.Event()
-        self.objection = ""
+        self.objection, self.is_quiet = "", False
         self._trusted_until = 0.0
         self._lock, self._stirred = threading.RLock(), threading.Event()
         self._sender = threading.Thread(target=self._keep_sending, daemon=True)
@@ -114,11 +114,14 @@ class Desk:
         with self._lock:
             for posted in list(self._posted.values()):
                 live = [button for button in posted.buttons if not button.spent]
-                if live if objection else posted.offers and posted.place and not live:
+                if objection and live:
+                    for button in live:
+                        button.spent = "it was withdrawn, as the set-up was not safe"
+                    self._save(posted)
+                # An approval shows at once that its buttons have gone, and gets new ones when it can.
+                if posted.asks and posted.place and bool(live) == bool(objection):
                     with self._changing(posted):
-                        for button in live:
-                            button.spent = "it was withdrawn, as the set-up was not safe"
-                    self.stir()
+                        self.stir()
             self.objection, self._trusted_until = (
                 objection,
                 0 if objection else self.store.now() + TRUSTED_FOR,
@@ -140,7 +143,7 @@ class Desk:
 
     def _add(self, posted: Posted) -> None:
         def worth(each: Posted) -> tuple[bool, float]:
-            return each.is_due or any(offer.verb == "approve" for offer in each.offers), each.changed_at
+            return each.is_due or each.asks, each.changed_at
 
         with self._lock:
             kept, old = sorted(self._posted.values(), key=worth, reverse=True), self.store.now() - KEPT_FOR
@@ -162,7 +165,7 @@ class Desk:
         while not self.closed.is_set():
             self._stirred.clear()
             with self._lock:
-                due = next((each for each in self._posted.values() if each.is_due), None)
+                due = next((each for each in self._posted.values() if self._may_go(each)), None)
             if due is None:
                 self.report("sending", "")
                 self._stirred.wait()
@@ -170,13 +173,17 @@ class Desk:
             try:
                 self._send(due)
                 failures = 0
-            except (OSError, StorageError) as error:
+            except Exception as error:  # whatever went wrong, it must be reported and tried again
                 self.report("sending", str(error))
                 with self._lock:  # to the end of the queue, where it holds up no other
                     if self._posted.pop(due.notice.key, None):
                         self._posted[due.notice.key] = due
                 self._stirred.wait(retry_after(failures))
                 failures += 1
+
+    def _may_go(self, posted: Posted) -> bool:
+        is_held = self.is_quiet and posted.notice.heeds_quiet and posted.sent_version < posted.news_version
+        return posted.is_due and not is_held
 
     def _send(self, posted: Posted) -> None:
         if posted.offers and self.store.now() >= self._trusted_until:
@@ -224,7 +231,7 @@ class Desk:
         except Rejected as rejected:
             if rejected.status not in REFUSALS_OF_A_TEXT:
                 raise
-        return self.service.send(message._replace(body=IN_SHORT), {}, place, chat)
+        return self.service.send(message._replace(body=IN_SHORT, link=""), {}, place, chat)
 
 
 def retry_after(failures: int) -> float:

@@ -44,6 +44,7 @@ class Notice(Struct, frozen=True):
     key: str  # a later notice with the same key takes its place
     message: Message
     offers: tuple[Offer, ...] = ()
+    heeds_quiet: bool = False  # it has yet to be held through quiet hours
     chat: str = ""  # if not the usual one
     question: str = ""  # that is yet to be answered
     asker: str = ""
@@ -66,6 +67,10 @@ class Posted(Struct):
     version: int = 1
     sent_version: int = 0
     news_version: int = 1  # the last that must come as a new message, and not in the old one's place
+
+    @property
+    def asks(self) -> bool:
+        return any(offer.verb in ("approve", "review") for offer in self.offers)
 
     @property
     def is_due(self) -> bool:

@@ -6,11 +6,14 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from guardian.act import ordering
 from guardian.config.notify import SEVERITIES
 from guardian.config.tables import Config
 from guardian.core.jobs import Jobs
 from guardian.core.pulse import Pulse
+from guardian.outputs import severity
 from guardian.outputs.outages import Outages
 from guardian.outputs.phone import cards
 from guardian.outputs.phone.asking import Ask, Asking
@@ -71,7 +74,8 @@ class Phones:
         A card that asks is a new message the first time, and with `again`. Otherwise it takes the place of
         the last for the same change, if there was one and it differs.
         """
-        notice, is_asking = cards.notice_of(card), card.state == ChangeState.PENDING
+        notice = replace(cards.notice_of(card), heeds_quiet=card.severity != "critical")
+        is_asking = card.state == ChangeState.PENDING
         for desk in self._desks:
             is_wanted = SEVERITIES.index(card.severity) >= SEVERITIES.index(desk.service.least)
             if desk.has(notice.key) or (is_asking and is_wanted):
@@ -84,6 +88,11 @@ class Phones:
             with suppress(StorageError):
                 self._follow()
                 self._followed = newest
+        is_quiet = severity.is_quiet(self._config, self._pulse.book.wall)
+        for desk in self._desks:
+            if desk.is_quiet != is_quiet:
+                desk.is_quiet = is_quiet
+                desk.stir()
         while self._starts:
             self._starts.pop(0)()
         return math.inf

@@ -14,7 +14,6 @@ from guardian.outputs.phone.notices import Button, Posted, Verb
 from guardian.outputs.phone.service import Heard
 from guardian.outputs.recipients import hash_of
 from state.records import Answer
-from state.store import StorageError
 
 MOST_REMEMBERED = 100  # ids of what was heard, since a service may give it again
 MOST_REFUSALS, REFUSALS_WITHIN = 20, 600  # in the journal, so that a stranger cannot fill the disk
@@ -62,7 +61,7 @@ class Taps:
                         desk.report("listening", "")
                         failures = 0
                     is_new = False
-            except (OSError, StorageError) as error:
+            except Exception as error:  # whatever went wrong, it must be reported and tried again
                 # Two programs that read one bot cut each other off in turn, so a first word proves nothing.
                 is_contested = isinstance(error, Rejected) and error.status == 409
                 if failures:  # a connection that drops once is no outage
