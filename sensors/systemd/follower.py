@@ -17,7 +17,7 @@ MAX_WAITING = 10_000  # errors between two polls; the oldest go
 MAX_ENTRY = 64 * 1024  # bytes
 
 # It spares most lines from being decoded.
-_WORTH_A_LOOK = re.compile(rf'{WORDS}|"priority":"[0-3]"|"message":\['.encode())
+_WORTH_A_LOOK = re.compile(rf'{WORDS}|"priority" ?: ?"[0-3]"|"message" ?: ?\['.encode())
 
 
 class Errors:
