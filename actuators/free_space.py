@@ -51,7 +51,7 @@ class FreeSpaceActuator(Actuator):
         return schema({"paths": {"type": "array", "items": {"type": "string"}, "description": about}})
 
     def reach(self) -> set[str]:
-        return {"logs", "deleted logs", "journal", "package caches"}
+        return {"trim text logs", "have a deleted log released", "vacuum the journal", "clear package caches"}
 
     def preview(self, arguments: Arguments) -> Preview:
         paths = arguments.get("paths")

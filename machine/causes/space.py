@@ -83,8 +83,10 @@ def _broken(mount: Mount) -> Cause | None:
 
 
 def _filled(mount: Mount, table: list[Mount]) -> Cause:
-    space, survey = os.statvfs(mount.point), Survey(mount, table)
+    space = os.statvfs(mount.point)
     used, inodes = used_share(space), inode_share(space) or 0
+    half = (space.f_blocks - space.f_bfree) * space.f_frsize / 2 if used > CLEAR else 0
+    survey = Survey(mount, table, sought=half)
     facts = [f"{mount.point} is {used:.0f}% full, with {amount(space.f_bavail * space.f_frsize)} free"]
     if not survey.is_whole:
         facts.append(f"only {survey.entries[mount.point]:,} of its entries could be counted")
@@ -102,6 +104,8 @@ def _filled(mount: Mount, table: list[Mount]) -> Cause:
     freed = sum(each.frees for each in spares)
     if not spares or used_share(space, freed) > FULL:
         facts += [f"trimming logs and caches would free only {amount(freed)}"] * bool(spares)
+        if survey.accounted < half:
+            return _out_of_sight(survey, facts)
         return _data(survey, files, verdicts, facts, is_full=used > CLEAR)
     while spares[1:] and used_share(space, freed - spares[-1].frees) < CLEAR:
         freed -= spares.pop().frees
@@ -150,10 +154,7 @@ def _data(
     folder, point = survey.heaviest(survey.bytes), survey.point
     grounds = [_about(each) + f"; {verdicts.get(each.path)}" * (each.path in verdicts) for each in files[:3]]
     if not files:
-        advice = f"Run `du -x {point}` as root, and look for snapshots and for files under mount points."
-        return Cause(
-            f"What fills {point} is out of Guardian's sight.", tuple(facts), advice, needs_person=True
-        )
+        return _out_of_sight(survey, facts)
     file = files[0]
     kind = (
         "database file"
@@ -182,6 +183,14 @@ def _data(
         elif file.is_being_written and (writer := _writer(file)):
             advice = f"Stop {writer} if it should not write this. {advice}"
     return Cause(text, (*grounds, *facts), advice, needs_person=True)
+
+
+def _out_of_sight(survey: Survey, facts: list[str]) -> Cause:
+    folder, point = survey.heaviest(survey.bytes), survey.point
+    text = f"Guardian could account for only {amount(survey.accounted)} of what fills {point}."
+    grounds = (f"{folder} holds {amount(survey.bytes[folder])}", *map(_about, survey.files[:2]), *facts)
+    advice = f"Run `du -x {point}` as root, and look for snapshots and for files under mount points."
+    return Cause(text, grounds, advice, needs_person=True)
 
 
 def _crowded(survey: Survey, facts: list[str]) -> Cause:

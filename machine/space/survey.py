@@ -14,7 +14,8 @@ from machine.space.holders import DELETED, Held, Holder, held_on, identity
 from machine.space.mounts import Mount
 
 HOLDERS_FOR, WALK_FOR, GROWTH_OVER = 0.5, 0.7, 0.25  # seconds
-MOST_ENTRIES = 200_000
+WALK_AT_MOST = 8.0  # seconds, while it has yet to find what it looks for
+MOST_ENTRIES = 500_000
 MOST_FILES = 12
 FRESH_FOR = 300  # seconds since its last write, in which a file counts as being written
 # On a large disk the walk ends early, so it starts where space usually goes, and ends with the programs.
@@ -55,7 +56,8 @@ class File(NamedTuple):
 
 
 class Survey:
-    def __init__(self, mount: Mount, table: Sequence[Mount]) -> None:
+    def __init__(self, mount: Mount, table: Sequence[Mount], sought: float) -> None:
+        """It walks on past its usual time until it has accounted for `sought` bytes."""
         began = time.monotonic()
         self.point = mount.point
         self.bytes: Counter[str] = Counter()  # by folder, with all that lies below it
@@ -65,13 +67,21 @@ class Survey:
         self._fresh: list[tuple[int, str, os.stat_result]] = []
         self._linked: set[tuple[int, int]] = set()
         held, _ = held_on(mount, HOLDERS_FOR)
-        self.is_whole = self._walk({each.point for each in table} - {mount.point})
+        in_use = _in_use(held)
+        self._open_bytes = sum(each.size for each in in_use.values())
+        self._walked_bytes = sum(each.size for each in in_use.values() if each.is_deleted)
+        self.is_whole = self._walk({each.point for each in table} - {mount.point}, sought)
         found = {identity(status): File(path, status) for _, path, status in (*self._large, *self._fresh)}
-        found = _in_use(held) | found
+        found = in_use | found
         self._add_up()
         time.sleep(GROWTH_OVER)
         files = [_with_growth(each, held.get(key, ()), began) for key, each in found.items()]
         self.files = sorted(files, key=lambda each: -each.size)  # the large, the growing and the deleted
+
+    @property
+    def accounted(self) -> int:
+        """In bytes."""
+        return max(self._open_bytes, self._walked_bytes)
 
     def heaviest(self, weights: Counter[str]) -> str:
         """The deepest folder that holds most of what the one above it does."""
@@ -84,16 +94,17 @@ class Survey:
             folder = child
         return folder
 
-    def _walk(self, other_mounts: set[str]) -> bool:
+    def _walk(self, other_mounts: set[str], sought: float) -> bool:
         """Whether it saw all. It enters no other mount, nor asks one anything."""
-        deadline, left, is_whole = time.monotonic() + WALK_FOR, MOST_ENTRIES, True
+        began, left, is_whole = time.monotonic(), MOST_ENTRIES, True
         queues: list[deque[str]] = [deque(), deque([self.point]), deque()]
         while queue := next(filter(None, queues), None):
             folder = queue.popleft()
             try:
                 with os.scandir(folder) as entries:
                     for entry in entries:
-                        if (left := left - 1) < 0 or time.monotonic() > deadline:
+                        allowed = WALK_AT_MOST if self.accounted < sought else WALK_FOR
+                        if (left := left - 1) < 0 or time.monotonic() > began + allowed:
                             return False
                         if entry.path not in other_mounts and self._count(folder, entry):
                             queues[_rank(entry.path)].append(entry.path)
@@ -112,6 +123,7 @@ class Survey:
                 return False
             self._linked.add(identity(status))
         self.bytes[folder] += (size := size_of(status))
+        self._walked_bytes += size
         self.entries[folder] += 1
         if is_file:
             self.samples[folder] = file = File(entry.path, status)
