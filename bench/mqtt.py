@@ -4,6 +4,7 @@ import json
 import socket
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 from subprocess import PIPE
@@ -32,23 +33,29 @@ def tables(port: int, topic: str) -> str:
     """
 
 
-def publish(port: int, count: int, devices: int = 1, root: str = "tele") -> None:
-    """Tasmota's reports at QoS 0, as raw packets: no client library sends them fast enough."""
-    packets = []
-    for n in range(max(devices, min(count, 100))):
-        topic = f"{root}/rack{n % devices}/SENSOR".encode()
-        report = {
-            "Time": "2027-01-01T10:00:00",
-            "DS18B20": {"Temperature": 40 + n % 100 / 10},
-            "TempUnit": "C",
-        }
-        body = len(topic).to_bytes(2) + topic + json.dumps(report).encode()
-        packets.append(bytes([0x30, len(body)]) + body)  # one length byte holds up to 127
+def packet(n: int, devices: int, root: str = "tele") -> bytes:
+    """A Tasmota report at QoS 0, as raw bytes: no client library sends them fast enough."""
+    topic = f"{root}/rack{n % devices}/SENSOR".encode()
+    report = {"Time": "2027-01-01T10:00:00", "DS18B20": {"Temperature": 40 + n % 100 / 10}, "TempUnit": "C"}
+    body = len(topic).to_bytes(2) + topic + json.dumps(report).encode()
+    return bytes([0x30, len(body)]) + body  # one length byte holds up to 127
+
+
+@contextmanager
+def connected(port: int) -> Iterator[socket.socket]:
     with socket.create_connection(("127.0.0.1", port)) as connection:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         connection.sendall(_CONNECT)
         connection.recv(4)
-        connection.sendall(b"".join(packets) * (count // len(packets)) + _PING)
+        yield connection
+        connection.sendall(_PING)
         connection.recv(2)  # the broker has taken all that came before
+
+
+def publish(port: int, count: int, devices: int = 1, root: str = "tele") -> None:
+    packets = [packet(n, devices, root) for n in range(max(devices, min(count, 100)))]
+    with connected(port) as connection:
+        connection.sendall(b"".join(packets) * (count // len(packets)))
 
 
 def intake(trial: Trial) -> Iterator[Row]:
@@ -65,7 +72,7 @@ def intake(trial: Trial) -> Iterator[Row]:
 
     with mosquitto(trial.folder) as port:
         with Guardian(trial.room("guardian"), tables(port, "tele/rack0/SENSOR")) as guardian:
-            ours = rate(guardian.pid, "tele", lambda total: _wait_for(guardian, total))
+            ours = rate(guardian.pid, "tele", lambda total: wait_for(guardian, total))
             expect("the last value", guardian.status()["sensors"]["rack"]["value"], 49.9)
         script = Path(__file__).with_name("peer_paho.py")
         with started(
@@ -78,7 +85,7 @@ def intake(trial: Trial) -> Iterator[Row]:
     yield Row("MQTT messages in", "per CPU-s", ours, "bare paho", theirs, least=0.6)
 
 
-def _wait_for(guardian: Guardian, messages: int) -> None:
+def wait_for(guardian: Guardian, messages: int) -> None:
     until(lambda: guardian.counter("rack", "messages") == messages, f"{messages} messages")
 
 
@@ -90,12 +97,12 @@ def flood(trial: Trial) -> Iterator[Row]:
         Guardian(trial.room("guardian"), tables(port, "tele/+/SENSOR"), alarm.tables()) as guardian,
     ):
         publish(port, count // 10, devices)
-        _wait_for(guardian, count // 10)
+        wait_for(guardian, count // 10)
         early, before = memory(guardian.pid), cpu(guardian.pid)
         publish(port, count, devices)
         delays = alarm.ring_all(0.05)
         expect("the flood outlasted the alarms", guardian.counter("rack", "messages") < count * 1.1, True)
-        _wait_for(guardian, count + count // 10)
+        wait_for(guardian, count + count // 10)
         work = f"MQTT flood, {count:,} messages of {devices:,} devices"
         yield Row(work, "per CPU-s", count / (cpu(guardian.pid) - before))
         yield Row("Flood: peak memory", "MiB", peak_memory(guardian.pid), "after a tenth as many", early)

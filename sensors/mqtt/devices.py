@@ -19,6 +19,7 @@ from sensors.values import MissingField, Unreadable, holds_position, names_posit
 MOST_DEVICES = 10_000
 MOST_ALARMED = 1000  # devices past that limit, which are followed because they meet a rule
 LARGEST_PAYLOAD = 256 * 1024
+LONGEST_WAIT = 5  # seconds, for a value that changes nothing to be shown
 ALIVE_WORDS = (True, "online", "on", "alive", "connected", "ready")
 # What a wildcard catches that is no device's state: commands, and Zigbee2MQTT's and Guardian's own topics.
 NOT_A_DEVICE = re.compile(
@@ -61,6 +62,8 @@ class MqttSensor(ListeningSensor):
         self._alive: dict[str, bool] = {}  # by key
         self._unmatched: Unreadable | None = None
         self._said_nothing_heard = False
+        self._gathers_for = 0.0  # seconds; while it is not 0, a poll is coming anyway
+        self._last_poll = -math.inf, 0  # its time, and how many messages had come
         self._messages = self._superseded = self._dropped = 0
 
     def receivers(self) -> list[tuple[str, Receiver]]:
@@ -95,7 +98,15 @@ class MqttSensor(ListeningSensor):
             f"it follows at most {MOST_DEVICES:,} devices, and there are more, such as {self._turned_away}; "
             "split `topic` among several sensors"
         )
-        return Report(readings, gone, cursor=cursor, counters=counters, problem=problem)
+        return Report(readings, gone, cursor=cursor, counters=counters, problem=problem, again_in=self._pace())
+
+    def _pace(self) -> float | None:
+        """While messages come thick and fast, those that change nothing are gathered for one later poll."""
+        now, wait = self.context.now(), min(0.25 + len(self._heard) / 2000, LONGEST_WAIT)
+        polled_at, messages = self._last_poll
+        is_busy = self._messages - messages > (now - polled_at) / wait
+        self._gathers_for, self._last_poll = wait * is_busy, (now, self._messages)
+        return self._gathers_for or None
 
     def forget(self, key: str) -> bool:
         with self.lock:
@@ -133,13 +144,15 @@ class MqttSensor(ListeningSensor):
         with self.lock:
             self._messages += 1
             self._is_connected = True
-            self.wake()
+            if not self._gathers_for:
+                self.wake()
             is_known = topic in self._places
             if not is_known and self._has_wildcards and self._is_no_device(topic):
                 return
             if self._has_wildcards and not payload:  # how MQTT says that a topic is no more
                 for place in list(self._places.get(topic, ())):
                     self._forget(place)
+                    self.wake()
                 return
             try:
                 found = self._read(payload)
@@ -178,11 +191,20 @@ class MqttSensor(ListeningSensor):
             return
         if (heard := heard or self._admit(place, value)) is None:
             return
+        if self._gathers_for and (retained or not self._can_wait(place, heard, value)):
+            self.wake()
         if retained:
             self._take_retained(place, heard, value, cause)
         else:
             self._replace(place, heard, value, cause)
             heard.at, heard.is_ageless, heard.is_live = self.context.now(), False, True
+
+    def _can_wait(self, place: str, heard: Heard, value: Value | None) -> bool:
+        """Whether no rule could tell the new value from the last, which stays fresh until the next poll."""
+        meets, name, unit = self.context.meets, self.context.name, self.settings.unit
+        is_fresh = heard.is_live and self.context.now() + 2 * self._gathers_for < heard.at + self._stale_after
+        is_alike = None not in (value, heard.value) and meets(name, value, unit) == meets(name, heard.value, unit)
+        return is_fresh and is_alike and place not in self._changed
 
     def _take_retained(self, place: str, heard: Heard, value: Value | None, cause: str) -> None:
         """Any new subscription replays these. Only one that was sent while nobody listened is news."""
