@@ -53,14 +53,20 @@ def devices(trial: Trial) -> Iterator[Row]:
     # Every device is past the threshold, and nine in ten must ask the other tenth about `when`.
     lasting = '[rule.warm]\nwatch = "rack"\nabove = 10\nfor = "1h"\n'
     plain = _message_cost(trial, "plain", 1000, lasting, short)
-    when = _message_cost(trial, "when", 1000, lasting + 'when = { watch = "rack", key = "*0", above = 5 }', short)
-    yield Row("A message among 1,000 devices, a rule with `when`", "CPU-ms", when, "without", plain, most=1.25)
+    when = _message_cost(
+        trial, "when", 1000, lasting + 'when = { watch = "rack", key = "*0", above = 5 }', short
+    )
+    yield Row(
+        "A message among 1,000 devices, a rule with `when`", "CPU-ms", when, "without", plain, most=1.25
+    )
 
 
 def _rules(count: int) -> str:
     """Half are about every device, and half about a few."""
     keys = ("*" if n % 2 else f"rack{n}*" for n in range(count - 1))
-    return "".join(f'[rule.r{n}]\nwatch = "rack"\nkey = "{key}"\nabove = {60 + n}\n' for n, key in enumerate(keys))
+    return "".join(
+        f'[rule.r{n}]\nwatch = "rack"\nkey = "{key}"\nabove = {60 + n}\n' for n, key in enumerate(keys)
+    )
 
 
 @contextmanager

@@ -22,7 +22,8 @@ from guardian.config.tables import Config, File, Part, Table
 
 def load(path: Path | None, reader: Reader | None = None) -> Config:
     spread = Spread(path) if path else None
-    table, included = (spread.table, spread.included) if spread else (watch_this_host(), ())
+    table = spread.table if spread else {"model": model_from_environment(), "discover": {}}
+    included = spread.included if spread else ()
     try:
         return replace(
             _build(path, table, reader or Reader(path.parent if path else Path.cwd())), included=included
@@ -50,24 +51,6 @@ def model_from_environment() -> list[Table]:
             raise locate.ConfigError('GUARDIAN_PRICE: expected USD per million tokens as "input,output"')
         model["price"] = {"input": found[1], "output": found[2]}
     return [model]
-
-
-def watch_this_host() -> Table:
-    import psutil
-
-    cores = os.cpu_count() or 1
-    rules: dict[str, Table] = {
-        "disk_full": {"watch": "host.disk", "above": 90, "clear": 85},
-        "memory_low": {"watch": "host.memory", "above": 92, "clear": 85, "for": "2m"},
-        "load_high": {"watch": "host.load", "above": 2 * cores, "clear": cores, "for": "10m"},
-    }
-    if psutil.sensors_temperatures():
-        rules["too_hot"] = {"watch": "host.temperature", "above": 85, "clear": 78, "for": "2m"}
-    return {
-        "model": model_from_environment(),
-        "sensor": {"host": {"type": "host"}},
-        "rule": {name: rule | {"diagnose": True} for name, rule in rules.items()},
-    }
 
 
 def _build(path: Path | None, table: Table, reader: Reader) -> Config:
@@ -147,6 +130,9 @@ def _check_references(config: Config) -> None:
         for name, part in parts.items():
             if part.kind.needs_broker and file.mqtt is None:
                 raise Wrong(f"{kind}.{name}", 'needs a broker; add [mqtt] with url = "mqtt://localhost:1883"')
+    for name, part in config.sensors.items():
+        if part.type == "checkin" and file.web is None:
+            raise Wrong(f"sensor.{name}", "needs the web page, which takes its calls; add a [web] table")
     for name in sorted(file.action.keys() & RESERVED_TOOLS):
         raise Wrong(f"action.{name}", "is the name of a built-in tool; choose another")
     for name in sorted(file.goal.keys() & file.rule.keys()):

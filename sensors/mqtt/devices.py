@@ -19,7 +19,7 @@ from sensors.values import MissingField, Unreadable, holds_position, names_posit
 MOST_DEVICES = 10_000
 MOST_ALARMED = 1000  # devices past that limit, which are followed because they meet a rule
 LARGEST_PAYLOAD = 256 * 1024
-LONGEST_WAIT = 5  # seconds, for a value that changes nothing to be shown
+SHORTEST_WAIT, LONGEST_WAIT = 0.25, 5  # seconds, for a value that changes nothing to be shown
 ALIVE_WORDS = (True, "online", "on", "alive", "connected", "ready")
 # What a wildcard catches that is no device's state: commands, and Zigbee2MQTT's and Guardian's own topics.
 NOT_A_DEVICE = re.compile(
@@ -98,13 +98,15 @@ class MqttSensor(ListeningSensor):
             f"it follows at most {MOST_DEVICES:,} devices, and there are more, such as {self._turned_away}; "
             "split `topic` among several sensors"
         )
-        return Report(readings, gone, cursor=cursor, counters=counters, problem=problem, again_in=self._pace())
+        return Report(
+            readings, gone, cursor=cursor, counters=counters, problem=problem, again_in=self._pace()
+        )
 
     def _pace(self) -> float | None:
         """While messages come thick and fast, those that change nothing are gathered for one later poll."""
-        now, wait = self.context.now(), min(0.25 + len(self._heard) / 2000, LONGEST_WAIT)
+        now, wait = self.context.now(), min(SHORTEST_WAIT + len(self._heard) / 2000, LONGEST_WAIT)
         polled_at, messages = self._last_poll
-        is_busy = self._messages - messages > (now - polled_at) / wait
+        is_busy = 0 < now - polled_at < wait * (self._messages - messages)
         self._gathers_for, self._last_poll = wait * is_busy, (now, self._messages)
         return self._gathers_for or None
 
@@ -203,7 +205,9 @@ class MqttSensor(ListeningSensor):
         """Whether no rule could tell the new value from the last, which stays fresh until the next poll."""
         meets, name, unit = self.context.meets, self.context.name, self.settings.unit
         is_fresh = heard.is_live and self.context.now() + 2 * self._gathers_for < heard.at + self._stale_after
-        is_alike = None not in (value, heard.value) and meets(name, value, unit) == meets(name, heard.value, unit)
+        is_alike = None not in (value, heard.value) and meets(name, value, unit) == meets(
+            name, heard.value, unit
+        )
         return is_fresh and is_alike and place not in self._changed
 
     def _take_retained(self, place: str, heard: Heard, value: Value | None, cause: str) -> None:

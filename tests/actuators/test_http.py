@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from actuators.base import Status
+from actuators.base import Refused, Status
 from actuators.http import HttpActuator
 from guardian.io.child.pool import Children
 
@@ -85,3 +85,14 @@ def test_a_dripping_reply_ends_at_the_deadline(make, act, device):
 def test_bad_urls_are_config_errors(url):
     with pytest.raises(ValueError, match=r"^url: give http:// or https:// and a fixed host and port$"):
         HttpActuator.Settings(url=url)
+
+
+def test_the_key_is_escaped_and_survives_until_the_request(make, device):
+    call = make(HttpActuator, url=f"http://{device.host}/{{key}}", body={"who": "{key}"})
+    call.apply(call.preview_for({}, "hall/lamp 2"), "")
+    assert (device.requests[0][0], json.loads(device.requests[0][2])) == (
+        "/hall%2Flamp%202",
+        {"who": "hall/lamp 2"},
+    )
+    with pytest.raises(Refused, match="another folder"):
+        call.preview_for({}, "a/../b")

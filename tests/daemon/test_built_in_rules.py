@@ -5,7 +5,7 @@ import math
 
 import pytest
 
-from guardian.config import discovery
+from guardian.config import discovery, stand_ins
 from guardian.config.loading import load
 from guardian.config.locate import ConfigError
 from sensors.base import Reading, Report
@@ -17,7 +17,15 @@ OWN_SENSOR = '[sensor.mine]\ntype = "made_up"\n'
 
 @pytest.fixture
 def host(home, monkeypatch):
+    def without_sites(*arguments):
+        """`[discover]` expects that table, and this machine's own sites are none of a test's business."""
+        tables = discovery.built_in_tables(*arguments)
+        del tables["sensor"]["sites"]
+        return tables
+
     home.write("built_in/parts.toml", TABLES)
+    home.write("built_in/sites.toml", "[sensor.sites]")
+    monkeypatch.setattr(stand_ins, "built_in_tables", without_sites)
     monkeypatch.setattr(discovery, "FILES", home.folder / "built_in")
     made = MadeUpHost(home, monkeypatch)
     made.set({"unit:db.service": "failed", "unit:test-1.service": "failed"})

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from sensors.keyed import read_values
+from sensors.mqtt import devices
 from sensors.values import Unreadable
 
 RADIO = """
@@ -127,3 +128,19 @@ def test_one_action_switches_whichever_device_is_hot(home, lab, device):
     sees(home, "sent", {"Living room": "ON", "cellar": "ON"})
     device.publish("z/cellar", "20")
     sees(home, "sent", {"Living room": "ON", "cellar": "OFF"})
+
+
+def test_an_alarm_does_not_wait_with_the_messages_that_change_nothing(home, lab, device, monkeypatch):
+    monkeypatch.setattr(devices, "SHORTEST_WAIT", 3600)
+    monkeypatch.setattr(devices, "LONGEST_WAIT", 3600)
+    lab(
+        '[sensor.rooms]\ntype = "mqtt"\ntopic = "z/+"\nstale_after = "1d"',
+        '[rule.hot]\nwatch = "rooms"\nabove = 30',
+    )
+    for room in "abc":
+        device.publish(f"z/{room}", "20")
+    sees(home, "rooms", {"a": 20, "b": 20, "c": 20})
+    device.publish("z/a", "21")
+    device.publish("z/b", "31")
+    assert home.see("opened")["key"] == "b"
+    sees(home, "rooms", {"a": 21, "b": 31, "c": 20})
