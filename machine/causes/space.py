@@ -12,7 +12,7 @@ from machine.causes.base import Cause, Option
 from machine.known.accounts import name_of
 from machine.space import amount, kernel
 from machine.space.holders import DELETED
-from machine.space.mounts import Mount, fstab, holder, inode_share, mounts, resolved, used_share
+from machine.space.mounts import Mount, holder, inode_share, mounts, real_fstab, resolved, used_share
 from machine.space.survey import File, Survey
 from machine.spare import logs
 from machine.spare.caches import caches
@@ -40,7 +40,7 @@ def why_full(mount: Path) -> Cause:
     table = mounts()
     path = resolved(mount, table)
     found = holder(path, table)
-    if found.point != path and (line := fstab().get(path)):
+    if found.point != path and (line := real_fstab(table).get(path)):
         advice = (
             f"Connect it and run `mount {path}`, or correct /etc/fstab. Start nothing on the bare folder."
         )
@@ -93,11 +93,13 @@ def _filled(mount: Mount, table: list[Mount]) -> Cause:
     if inodes > CLEAR and (inodes > FULL or used <= CLEAR):
         return _crowded(survey, [f"{mount.point} has used {space.f_files - space.f_ffree:,} inodes", *facts])
     files = survey.files
-    if used <= CLEAR:  # so it is only filling up, and what stands still is not to blame
-        files = sorted((each for each in files if each.is_being_written), key=lambda each: -each.growth)
-        if not files:
-            return Cause(f"{mount.point} has room, and nothing on it grows just now.", tuple(facts))
     large = [each for each in files if each.size > space.f_blocks * space.f_frsize / 200 or each.growth]
+    if used <= CLEAR:  # so it is only filling up, and what stands still is not to blame
+        files = large = sorted(
+            (each for each in large if each.is_being_written), key=lambda each: -each.growth
+        )
+        if not files:
+            return Cause(f"{mount.point} has room, and no large file on it grows just now.", tuple(facts))
     spares, verdicts = _spares(large[: MOST_JUDGED if used > CLEAR else 1])
     if used > CLEAR:
         spares = sorted([*spares, *_cached(mount, table)], key=lambda each: -each.frees)

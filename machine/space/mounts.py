@@ -77,6 +77,16 @@ def fstab() -> dict[str, Listed]:
     return listed
 
 
+def real_fstab(table: Sequence[Mount]) -> dict[str, Listed]:
+    """By mount point as the kernel would name it, since fstab may name it through a link."""
+    shown, listed = {each.point for each in table}, {}
+    for point, line in fstab().items():
+        with suppress(OSError):
+            point = point if point in shown else resolved(point, table)
+        listed[point] = line
+    return listed
+
+
 def holder(path: Path | str, table: Sequence[Mount] = ()) -> Mount:
     """The mount that a path without links lies on."""
     table = table or mounts()

@@ -53,7 +53,7 @@ class GuardedMounts:
         """One mount for each file system that is meant to be written to. It touches none of them."""
         every = table.mounts()
         shown = {each.point: each for each in every}
-        listed = {_real(point, shown, every): line for point, line in table.fstab().items()}
+        listed = table.real_fstab(every)
         own = [each for each in shown.values() if _can_fill(each, each.point in listed)]
         self._note_writable(own)
         is_sandboxed = "ro" in holder("/", every).options
@@ -112,12 +112,6 @@ class GuardedMounts:
 
 def _identity(mount: Mount) -> str:
     return f"{mount.id} {mount.device}"
-
-
-def _real(point: str, shown: dict[str, Mount], every: list[Mount]) -> str:
-    with suppress(OSError):
-        return point if point in shown else table.resolved(point, every)
-    return point
 
 
 def _can_fill(mount: Mount, is_listed: bool) -> bool:

@@ -5,6 +5,8 @@ import shlex
 import sys
 from pathlib import Path
 
+from guardian.lab.host.guest import STATE
+
 PROBE = Path(__file__).with_name("space_probe.py")
 # It writes numbered lines until the disk is full, and one more line for each SIGUSR1.
 WRITER = """\
@@ -160,8 +162,20 @@ def test_each_fault_of_a_mount_is_noticed_under_the_unit(guest):
         "/mnt/nas is in fstab, but is not mounted",
         "/mnt/new is 100% full",
     ]
+    assert probe(host, "/mnt/nas")["text"] == "small is not mounted at /mnt/nas."
     host.run("systemctl restart guardian")
     tmpfs(host, "/mnt/nas")
     host.run("rm /mnt/new/film /mnt/crowded/*")
     guest.wait(lambda: titles() == ["/mnt/frozen has turned read-only"])
     assert guest.events("sensor_down") == []
+
+
+def test_guardian_frees_the_very_disk_that_holds_its_state(guest):
+    host = guest.host
+    tmpfs(host, STATE, "size=24m,mode=700")
+    host.run(f"mkdir /srv/disk; mount --bind {STATE} /srv/disk")
+    guest.start('tick = "1s"\nprobation = "0s"\n[discover]\nfor = "2s"\n')
+    fill(host, "app", "/srv/disk/app.log")
+    guest.run(f"approve {guest.see('pending')['change']}")
+    guest.see("verified")
+    assert (used(host, STATE) < 20, guest.events("storage_down", "storage_tight")) == (True, [])
