@@ -1,10 +1,10 @@
 """Which keys may fill an action's `{key}`. Each type of action then checks their letters."""
 
-from actuators.base import Actuator, Refused
+from actuators.base import Actuator, Arguments, Refused
 from actuators.keys import KeyedActuator
 from guardian.config.reader import Wrong
 from guardian.config.shorthand import sensor_of
-from guardian.config.tables import Config
+from guardian.config.tables import Config, Rule
 from state.records import Change, Preview
 
 _OF_THIS_HOST = ("host", "storage")  # sensors whose paths are the kernel's word, and no device's
@@ -23,6 +23,12 @@ def check_users(config: Config, actuators: dict[str, Actuator]) -> None:
     for where, actions in keyless.items():
         for action in (name for name in actions if takes_key(actuators[name])):
             raise Wrong(where, f'the action "{action}" has {{key}}, which only a rule on a reading can fill')
+
+
+def lacks_subject(config: Config, rule: Rule, actuator: Actuator, arguments: Arguments) -> bool:
+    """Whether the incident will give it, as for `fix = "restart"` in a rule on services or containers."""
+    has_subjects = config.sensors[sensor_of(rule)].type in ("systemd", "container")
+    return has_subjects and "subject" in actuator.parameters()["required"] and "subject" not in arguments
 
 
 def preview(config: Config, actuator: Actuator, change: Change) -> Preview:

@@ -84,7 +84,7 @@ class Sensors(dict[str, Sensor]):
         if not sensor.reads_lines and for_lines:
             raise Wrong(f"{where}.{for_lines[0]}", f"{rule.watch} is not a log; use above, below or equals")
         if not (sensor.reads_lines or sensor.finds_faults or rule.tests):
-            raise Wrong(where, "needs above, below, equals or not_equals")
+            raise Wrong(where, "needs above, below, equals or not_equals, or else contains or unusual")
 
     def _check_when(self, where: str, rule: Rule) -> None:
         for n, condition in enumerate(rule.when):

@@ -9,7 +9,7 @@ from guardian.config.tables import Table
 from guardian.setup.inline_toml import inline_toml
 
 # A table starts at the comments just above its header.
-_START = re.compile(r"^(?:#.*\n)*\[(sensor|rule|action)\.([\w-]+)\].*\n", re.M)
+_START = re.compile(r"^(?:#.*\n+)*\[(sensor|rule|action)\.([\w-]+)\].*\n", re.M)
 
 
 def as_toml(tables: dict[str, dict[str, Table]]) -> Iterator[str]:
