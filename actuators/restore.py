@@ -53,6 +53,12 @@ class RestoreActuator(Mending):
     def made(self, plan: Plan) -> None:
         self.known.mark_put_back(plan.subject, {swap.path: swap.before for swap in plan.swaps})
 
+    def is_worth_a_try(self, service: Service) -> bool:
+        """It is down anyway, and has worked with just these files. A test may lack what systemd gives it."""
+        return not service.works and not differences(
+            self.context.state_dir, service.subject, self.context.mask_file
+        )
+
     def _choose(self, service: Service, paths: object) -> list[Difference]:
         if self.known.since(service.subject) is None:
             raise Refused(f"Guardian has never seen {service.key} healthy, so it knows no way back")

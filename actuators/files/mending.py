@@ -66,6 +66,10 @@ class Mending(Actuator):
     def made(self, plan: Plan) -> None:
         """The change stands."""
 
+    def is_worth_a_try(self, service: Service) -> bool:
+        """Though its test fails."""
+        return False
+
     def preview(self, arguments: Arguments) -> Preview:
         try:
             return self.propose(_service(str(arguments.get("subject", ""))), arguments)
@@ -168,9 +172,9 @@ class Mending(Actuator):
 
     def _finish(self, preview: Preview, plan: Plan) -> Outcome:
         try:
-            if (tested := config_test(plan.subject)) and not tested.passed:
+            service, tested = _service(plan.subject), config_test(plan.subject)
+            if tested and not tested.passed and not self.is_worth_a_try(service):
                 raise Refused(self.complaint(tested))
-            service = _service(plan.subject)
         except (Refused, OSError) as error:
             return self._give_up(plan, str(error))
         try:

@@ -31,7 +31,7 @@ class Learning:
         self._news: set[str] = set()
         self._waiting: dict[str, tuple[Found, float]] = {}  # and the time by which it will have held
         self._masters: dict[str, tuple[int, list[str]]] = {}  # and their workers
-        self._due_at = math.inf
+        self._due_at, self._sites_asked_at = math.inf, -math.inf
 
     def take(self, report: Report) -> None:
         for reading in report.readings:
@@ -87,7 +87,8 @@ class Learning:
             earlier, held_at = self._waiting.pop(subject, (None, 0))
             if found.lesson:
                 is_same = earlier and earlier.lesson and found.lesson.equals(earlier.lesson.snapshot)
-                self._waiting[subject] = found, held_at if is_same else now + found.proof
+                is_same_run = earlier and earlier.started == found.started
+                self._waiting[subject] = found, held_at if is_same and is_same_run else now + found.proof
                 self._due_at = now
             if found.master:
                 self._masters[subject] = found.master, children_of(found.master)
@@ -130,8 +131,15 @@ class Learning:
         for each in related if not is_first else ():
             related += [user for user in users.get(each, ()) if user not in related]
         standings = (self._graph.standings[each] for each in related)
-        return any(each.fault and "certificate" not in each.state for each in standings)
+        return any(
+            (each.fault and "certificate" not in each.state) or each.state == "starting" for each in standings
+        )
 
     def _have_sites_answered(self, since: float) -> bool:
-        sites = (feed.sensor.names()[0] for feed in self._feeds.values() if feed.lane == "sites")
-        return all(self._feeds.has_looked_since(watch, since) for watch in sites)
+        """An ordinary poll may ask only some of them, and forgives one bad reply."""
+        watches = [feed.sensor.names()[0] for feed in self._feeds.values() if feed.lane == "sites"]
+        if self._sites_asked_at < since:
+            self._sites_asked_at = self._book.now
+            for watch in watches:
+                self._feeds.recheck(watch)
+        return all(self._feeds.has_looked_since(watch, self._sites_asked_at) for watch in watches)

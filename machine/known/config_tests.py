@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 from msgspec import Struct
 
 from machine.known import checkers, names
-from machine.known.accounts import NOBODY, acting_as, group_of, groups_of
+from machine.known.accounts import NOBODY, acting_as, group_of, groups_of, home_of
 from machine.known.checkers import Check
 from machine.known.diffs import variables_in
 from machine.known.files import COPIED, Search
@@ -123,6 +123,8 @@ class _Tests:
         paths = (
             [check.path] if check.is_syntax else [each.path for each in self._files if each.role in COPIED]
         )
+        is_of_unit = check.argv[0] == "systemd-analyze"
+        paths += self._of("unit") * is_of_unit
         if not check.is_syntax:
             if self._search.is_cut_short:
                 return NOBODY
@@ -130,7 +132,7 @@ class _Tests:
                 paths += [names.parent(pattern.glob), *matches(pattern)] if pattern.role else []
             paths += [service.working_folder, *(word for word in check.argv[1:] if word.startswith("/"))]
         accounts = frozenset[int]().union(*map(controllers, filter(None, [program, *paths])))
-        return NOBODY if len(accounts) > 1 else next(iter(accounts), service.account)
+        return NOBODY if len(accounts) > 1 else next(iter(accounts), 0 if is_of_unit else service.account)
 
     def _run(self, check: Check) -> Tested | None:
         """None if it could not be run, or lacked the rights to judge."""
@@ -159,6 +161,7 @@ class _Tests:
             real_place = names.parent(service.drop_in_folders[0])
             places = [mirror.root + names.parent(each) for each in service.drop_in_folders]
             variables |= {
+                "HOME": home_of(service.manager),  # for %h
                 "XDG_RUNTIME_DIR": mirror.root,
                 "SYSTEMD_UNIT_PATH": ":".join([*places, real_place, ""]),
             }
