@@ -148,15 +148,20 @@ def _subjects(view: View, whole: bool) -> Iterator[str]:
     said: dict[str, list[str]] = {}
     for sensor in view["sensors"].values():
         for each in (each for each in sensor["readings"] if "subject" in each):
-            is_number = each["value"] is not None and not isinstance(each["value"], bool)
-            word = show(each["value"], each["unit"]) if is_number else each["state"]
-            said.setdefault(each["subject"], []).extend([word] if word and word != "stopped" else [])
+            said.setdefault(each["subject"], []).extend(_about_subject(each))
     width, lines = min(max(map(len, named), default=0), 40), []
     for name in sorted(named, key=lambda name: RANK[subjects[name]["state"]]):
         state, why = subjects[name]["state"], subjects[name].get("why") or ", ".join(said.get(name, ()))
         columns = paint(name.ljust(width)), paint(f"{state:<7}", _COLOURS.get(state, "yellow"))
         lines.append(f"  {'  '.join(columns)}  {paint(one_line(why))}".rstrip())
     yield from _cut(lines, whole)
+
+
+def _about_subject(reading: View) -> Iterator[str]:
+    if isinstance(reading["value"], float | int) and not isinstance(reading["value"], bool):
+        yield f"{reading['name'].rpartition('.')[2]} {show(reading['value'], reading['unit'])}"
+    elif reading["state"] not in ("", State.STOPPED):
+        yield reading["state"]
 
 
 def _unknown(view: View, whole: bool) -> Iterator[str]:
@@ -172,36 +177,34 @@ def _unknown(view: View, whole: bool) -> Iterator[str]:
 
 
 def _sensors(view: View, whole: bool) -> Iterator[str]:
-    """Readings of subjects are listed above."""
-    sensors, unusable = view["sensors"], {each["name"] for each in view["unknown"]}
-    said = {
-        name: each.get("problem") or ", ".join(_values(name, each, unusable, whole))
-        for name, each in sensors.items()
+    """What the built-in ones read is listed above, by subject."""
+    unusable = {each["name"] for each in view["unknown"]}
+    listed = {
+        name: each for name, each in view["sensors"].items() if "problem" in each or "built_in" not in each
     }
-    listed = [
-        name for name, each in sensors.items() if said[name] or not (each["readings"] or "unseen" in each)
-    ]
     width = max(map(len, listed), default=0)
-    for name in listed:
-        state = paint(f"{sensors[name]['state']:<7}", "yellow" if "problem" in sensors[name] else "green")
-        text = one_line(said[name], sys.maxsize if whole else 300)
-        yield f"  {paint(name.ljust(width))}  {state}  {paint(text)}"
+    for name, sensor in listed.items():
+        state = paint(f"{sensor['state']:<7}", "yellow" if "problem" in sensor else "green")
+        said = sensor.get("problem") or ", ".join(_values(name, sensor, unusable, whole))
+        yield f"  {paint(name.ljust(width))}  {state}  {paint(one_line(said, sys.maxsize if whole else 300))}"
 
 
 def _values(name: str, sensor: View, unusable: set[str], whole: bool) -> Iterator[str]:
     if "lines" in sensor:
         yield plural(sensor["lines"], "line")
     else:
-        own = [each for each in sensor["readings"] if "subject" not in each]
+        own = [
+            each for each in sensor["readings"] if not ("subject" in each and isinstance(each["value"], bool))
+        ]
         own.sort(key=lambda each: (each["name"], natural(each["key"])))
-        shown = [each for each in own if each["watched"]]
-        if not shown and len(own) == len(sensor["readings"]):
-            shown = [each for each in own if each["value"] is not None]
+        shown = [each for each in own if each["watched"]] or [
+            each for each in own if each["value"] is not None
+        ]
         most = len(shown) if whole else MOST_READINGS
         for each in shown[:most]:
-            which = label(each["name"], each["key"]).removeprefix(name).lstrip(".")
-            value = None if label(each["name"], each["key"]) in unusable else each["value"]
-            yield f"{which} {show(value, each['unit'])}".strip()
+            which = label(each["name"], each["key"])
+            value = None if which in unusable else each["value"]
+            yield f"{which.removeprefix(name).lstrip('.')} {show(value, each['unit'])}".strip()
         if len(shown) > most:
             yield f"and {len(shown) - most} more"
     for counter in ("dropped", "cut", "folded", "lost_files"):

@@ -58,11 +58,12 @@ def survey(
     """By name."""
     found: dict[str, Guarded] = {}
     lacking = {each.name: each.why for each in snapshot.unknown}
+    watched = {rule.watch for rule in outline.rules.values()}
     is_looking = is_running and now <= snapshot.due_by
     for last, reading in zip(snapshot.readings, snapshot.current(now, is_looking), strict=True):
         own_name, problem = label(reading.name, reading.key), snapshot.sensors[reading.sensor].problem
-        if not reading.watched:
-            state, why = State.UNWATCHED, ""
+        if not reading.watched or not (reading.name in watched or own_name in lacking):
+            state, why = State.UNWATCHED, ""  # also one that only some rule's `when` looks at
         elif problem and (snapshot.broker or reading.value is None):
             state, why = State.UNKNOWN, problem
         elif own_name in lacking or reading is not last:
@@ -76,7 +77,7 @@ def survey(
         entry.readings.append(reading)
         if RANK[state] < RANK[entry.state]:
             entry.state, entry.why = state, why
-    _add_sensors(found, snapshot, {rule.watch for rule in outline.rules.values()}, is_looking)
+    _add_sensors(found, snapshot, outline.built_in, watched, is_looking)
     for each in snapshot.unknown:
         if each.name not in found and each.why == "there is no such reading":
             found[each.name] = Guarded(each.name, each.sensor, State.UNKNOWN, [], why=each.why)
@@ -94,13 +95,21 @@ def _judge(reading: Shown, finds_faults: bool) -> tuple[State, str]:
     return (State.STOPPED if reading.state == "stopped" else State.OK), ""
 
 
-def _add_sensors(found: dict[str, Guarded], snapshot: Snapshot, watched: set[str], is_looking: bool) -> None:
-    """Those that have no reading to stand for them: logs, and sensors that found nothing or cannot see."""
+def _add_sensors(
+    found: dict[str, Guarded], snapshot: Snapshot, built_in: list[str], watched: set[str], is_looking: bool
+) -> None:
+    """Those that have no reading to stand for them: logs, and sensors that found no fault or cannot see."""
     shown = {each.sensor for each in snapshot.readings}
     for name, sensor in snapshot.sensors.items():
-        if name not in shown and not sensor.unseen:
+        if name not in shown and (sensor.problem or name not in built_in):
             why = sensor.problem if is_looking else NOT_RUNNING
-            state = State.UNKNOWN if why else State.OK if name in watched else State.UNWATCHED
+            state = (
+                State.UNKNOWN
+                if why
+                else State.OK
+                if name in watched and not sensor.unseen
+                else State.UNWATCHED
+            )
             found[name] = Guarded(name, name, state, [], why=why)
 
 
@@ -108,8 +117,11 @@ def names_of(case: Case, watch: str) -> list[str]:
     """What an incident is about. `watch` is its rule's."""
     if case.subject:
         return [case.subject]
-    keys = case.named if case.rests_on == Evidence.REST else [case.key]
-    return [*(label(watch, key) for key in keys if case.rests_on != Evidence.LINES), watch]
+    if case.rests_on == Evidence.LINES:
+        return [watch]
+    if case.rests_on == Evidence.REST:  # of readings, or of a log's lines
+        return [*(label(watch, key) for key in case.named), watch]
+    return [label(watch, case.key)]
 
 
 def _mark_fault(found: dict[str, Guarded], case: Case, watch: str) -> None:

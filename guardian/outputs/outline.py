@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec import Struct
 
-from plumbing.words import show, span
+from plumbing.words import label, show, span
 from state.store import Batch, Store
 
 if TYPE_CHECKING:
     from actuators.base import Actuator
-    from guardian.config.tables import Config, Rule
+    from guardian.config.tables import Condition, Config, Rule
 
 _SOURCES = ("topic", "field", "path", "url")  # the settings that say what a sensor reads
 
@@ -34,6 +34,7 @@ class Outline(Struct):
     actions: dict[str, ActionOutline] = {}
     sources: dict[str, str] = {}  # by sensor
     fault_finders: list[str] = []  # the sensors for which True is a fault
+    built_in: list[str] = []  # the sensors that `[discover]` added
     timezone: str = ""
 
 
@@ -48,7 +49,8 @@ def of(config: "Config", actuators: Mapping[str, "Actuator"]) -> Outline:
     }
     sources = {name: _source(part.settings) for name, part in config.sensors.items()}
     finders = [name for name, part in config.sensors.items() if part.kind.finds_faults]
-    return Outline(rules, actions, sources, finders, str(config.zone or ""))
+    built_in = [name for name in config.sensors if f"sensor.{name}" in config.built_in]
+    return Outline(rules, actions, sources, finders, built_in, str(config.zone or ""))
 
 
 def write(batch: Batch, config: "Config", actuators: Mapping[str, "Actuator"]) -> None:
@@ -65,12 +67,17 @@ def _test(rule: "Rule") -> str:
         patterns = [*rule.match, *(f"{name}={value}" for name, value in rule.fields.items())]
         line = f"line with {' or '.join(patterns)}"
         return f"no {line} for {span(rule.absent_for.total_seconds())}" if rule.absent_for else f"a {line}"
-    tests = [
-        name.replace("_", " ") + ("" if name == "unusual" else f" {show(getattr(rule, name))}")
-        for name in rule.tests
-    ]
     lasting = f" for {span(rule.hold.total_seconds())}" if rule.hold else ""
-    return (" and ".join(tests) or "any fault") + lasting
+    when = " and ".join(f"{label(each.watch, each.key)} {_condition(each)}" for each in rule.when)
+    limits = [f", when {when}"] * bool(when) + [f", during {rule.during}"] * bool(rule.during)
+    return "".join([_condition(rule) or "any fault", lasting, *limits])
+
+
+def _condition(condition: "Condition") -> str:
+    return " and ".join(
+        name.replace("_", " ") + ("" if name == "unusual" else f" {show(getattr(condition, name))}")
+        for name in condition.tests
+    )
 
 
 def _source(settings: Any) -> str:

@@ -47,7 +47,7 @@ def look(store: Store) -> Sight:
     )
 
 
-def _sensors(snapshot: Snapshot, now: float, is_running: bool) -> View:
+def _sensors(snapshot: Snapshot, built_in: list[str], now: float, is_running: bool) -> View:
     by_sensor: dict[str, list[View]] = {}
     for each in snapshot.current(now, is_running):
         shown = {key: getattr(each, key) for key in ("name", "key", "value", "unit", "detail", "watched")}
@@ -65,6 +65,7 @@ def _sensors(snapshot: Snapshot, now: float, is_running: bool) -> View:
             "type": sensor.type,
             **({"value": None if problem else main[0]["value"]} if len(main) == 1 else {}),
             **({"problem": problem} if problem else {}),
+            **({"built_in": True} if name in built_in else {}),
             **({"unseen": sensor.unseen} if sensor.unseen else {}),
             **sensor.counters,
             "readings": own,
@@ -126,7 +127,7 @@ def change_view(change: Change) -> View:
 
 
 def status(store: Store, sight: Sight | None = None) -> View:
-    snapshot, now, is_running, _, kept, guarded = sight or look(store)
+    snapshot, now, is_running, config, kept, guarded = sight or look(store)
     ledger, changes = Ledger(store), store.live_changes()
     nano, calls = ledger.spent(ledger.today())
     cases = {case.id: case for case in kept if not case.closed}
@@ -139,7 +140,7 @@ def status(store: Store, sight: Sight | None = None) -> View:
         waiting = waits_for(case, by_id.get(case.changes[-1]) if case.changes else None, floor)
         return case_view(case) | {"waits_for": waiting, "symptoms": symptoms.get(case.id, [])}
 
-    sensors = _sensors(snapshot, now, is_running)
+    sensors = _sensors(snapshot, config.built_in, now, is_running)
     problems = [f"{part}: {why}" for part, why in failing(store, snapshot).items()]
     if is_running and now > snapshot.due_by:
         problems.append(f"loop: Guardian has not looked at anything for {span(now - snapshot.at)}")

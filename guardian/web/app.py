@@ -44,7 +44,7 @@ def create_app(sources: Sources, store: Store, token: str) -> Flask:
         if request.endpoint not in access.OPEN:
             g.seen = store.newest_event()
 
-    Pages(app, store)
+    Pages(app, config, store)
     SubjectPages(app, sources, store)
     Asking(app, sources, store)
     add_orders(app, store)
@@ -60,6 +60,7 @@ def _prepare_templates(app: Flask, name: str) -> None:
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True, "finalize": _visible}
     words = text.money, text.one_line, text.said, text.in_words, text.diff_rows, text.dry_runs
     app.jinja_env.filters.update({each.__name__: each for each in (*words, noun, plural, text.lasting)})
+    app.jinja_env.tests["diff"] = lambda text: text.startswith("--- ") and "\n+++ " in text
     app.jinja_env.globals.update(
         name=name,
         tabs=dict(TABS),

@@ -18,7 +18,6 @@ from state import history, queries, spells
 from state.history import DAY, HOUR, MINUTE, Point
 from state.live import Shown
 from state.records import MADE, Change
-from state.spells import Spell
 from state.store import Store
 
 # How far back, and the seconds that one point stands for.
@@ -46,9 +45,10 @@ def chart(sources: Sources, store: Store, name: str, key: str, period: str) -> V
     is_current = value is not None and measured > max(wall - length, points[-1][0] if points else 0)
     if value is not None and is_current:
         points.append((measured, float(value), float(value)))
-    of_name = sources.uptime.spells_of((reading and reading.subject) or label(name, key), now - length)
-    known = [Spell(each.start + wall - now, each.end + wall - now, each.state) for each in of_name]
-    blind = [each for each in known if each.state == spells.UNKNOWN and each.end - each.start >= MINUTE]
+    record = sources.uptime.spells_of((reading and reading.subject) or label(name, key), now - length)
+    lead, unknown = wall - now, (each for each in record if each.state == spells.UNKNOWN)
+    blind = [(start + lead, end + lead) for start, end, _ in unknown if end - start >= MINUTE]
+    freshness = _freshness(reading, record[0].start + lead if record else math.inf)
     rules = {
         rule_name: rule
         for rule_name, rule in sources.config.file.rule.items()
@@ -59,9 +59,9 @@ def chart(sources: Sources, store: Store, name: str, key: str, period: str) -> V
         "from": wall - length,
         "to": wall,
         "step": step,
-        "points": list(_with_gaps(points, step, _freshness(reading, known), blind)),
+        "points": list(_with_gaps(points, step, freshness, blind)),
         "is_current": is_current,  # the last point is the value just now, and no step's range
-        "blind": [each[:2] for each in blind if each.end - each.start >= length / 2000],
+        "blind": [(start, end) for start, end in blind if end - start >= length / 2000],
         "unit": reading.unit if reading and not is_truth else "",
         "words": [show(each, reading.unit) for each in (False, True)] if reading and is_truth else None,
         "thresholds": [{"kind": kind, "value": level} for kind, level in _thresholds(rules)],
@@ -82,23 +82,23 @@ def _points(
     return sorted(merged.values())
 
 
-def _freshness(reading: Shown | None, known: list[Spell]) -> Callable[[float], float]:
+def _freshness(reading: Shown | None, recorded_from: float) -> Callable[[float], float]:
     """For how long a sample from some date may stand for the time after it."""
     if reading and reading.at is not None and reading.stale_at:
         lasts = reading.stale_at - reading.at
         return lambda _: lasts
     # Its sensor vouches for it, so it stands until it is known to have been unknown.
-    return lambda at: math.inf if known and at >= known[0].start else USUAL_FRESHNESS
+    return lambda at: math.inf if at >= recorded_from else USUAL_FRESHNESS
 
 
 def _with_gaps(
-    points: list[Point], step: int, freshness: Callable[[float], float], blind: list[Spell]
+    points: list[Point], step: int, freshness: Callable[[float], float], blind: list[tuple[float, float]]
 ) -> Iterator[tuple[float, float | None, float | None]]:
-    ends, longest = [each.end for each in blind], step + HOUR * (step == DAY)  # a day may have 25 hours
+    ends, longest = [end for _, end in blind], step + HOUR * (step == DAY)  # a day may have 25 hours
     for n, point in enumerate(points):
         if n and (empty_from := points[n - 1][0] + longest) < point[0]:
             after = bisect_right(ends, empty_from)
-            was_blind = after < len(blind) and blind[after].start < point[0]
+            was_blind = after < len(blind) and blind[after][0] < point[0]
             if was_blind or point[0] - empty_from > freshness(empty_from):
                 yield empty_from, None, None
         yield point

@@ -20,6 +20,7 @@ from state.store import Store
 
 T = TypeVar("T")
 OTHERS = "Readings and logs"
+_RESTING = ("finished", "idle")
 OWN_GROUP = 4  # readings, from which a sensor has a group of its own
 
 
@@ -34,7 +35,14 @@ class Group(NamedTuple):
 
 
 def in_order(guarded: Iterable[Guarded]) -> list[Guarded]:
-    return sorted(guarded, key=lambda each: (RANK[each.state], natural(each.name)))
+    return sorted(guarded, key=lambda each: (RANK[each.state], _is_plumbing(each), natural(each.name)))
+
+
+def _is_plumbing(guarded: Guarded) -> bool:
+    """An owner looks for the services that run for them, before systemd's own and the jobs that are over."""
+    return guarded.is_subject and (
+        guarded.name.startswith("unit:systemd-") or any(each.state in _RESTING for each in guarded.readings)
+    )
 
 
 def groups(sight: Sight) -> list[Group]:
@@ -89,7 +97,9 @@ def glance(sight: Sight, guarded: Guarded) -> View:
     if guarded.state == State.UNKNOWN:
         return {"value": "", "age": age}
     if not readings:
-        lines = sight.snapshot.sensors[guarded.name].counters.get("lines") if not guarded.is_subject else None
+        lines = (
+            sight.snapshot.sensors[guarded.sensor].counters.get("lines") if not guarded.is_subject else None
+        )
         return {"value": "" if lines is None else plural(lines, "line"), "age": None}
     first = readings[0]
     is_word = isinstance(first.value, bool) and first.state
@@ -125,6 +135,20 @@ def _is_left_out(sight: Sight, guarded: Guarded, reading: Shown) -> bool:
         return True
     is_missed = reading.watched and guarded.state == State.UNKNOWN
     return reading.value is None and not (is_missed or reading.name == reading.sensor)
+
+
+def most_telling(sight: Sight, groups: list[Group], most: int) -> list[tuple[Guarded, Shown | None]]:
+    """One reading each of the troubled, of the owner's own sensors, and of what fills up on any host."""
+    usual = [sight.guarded[name] for name in ("mount:/", "host:memory") if name in sight.guarded]
+    own = [
+        each
+        for group in groups
+        for each in group.members[:most]
+        if each.state != State.OK or not each.is_subject
+    ]
+    chosen = {each.name: each for each in [*in_order(own), *usual]}.values()
+    watched = ([pair for pair in measured(sight, [each]) if pair[1] and pair[1].watched] for each in chosen)
+    return [pairs[0] for pairs in watched if pairs]
 
 
 def card(store: Store, sight: Sight, guarded: Guarded, reading: Shown | None) -> View:

@@ -1,7 +1,10 @@
 """The pages about what is happening, and what has happened."""
 
+from itertools import islice
+
 from flask import Flask, render_template
 
+from guardian.config.tables import Config
 from guardian.outputs import spending, views
 from guardian.outputs.guarded import State, names_of
 from guardian.web import charts, lists
@@ -13,8 +16,8 @@ CHARTS = 3
 
 
 class Pages:
-    def __init__(self, app: Flask, store: Store) -> None:
-        self._store = store
+    def __init__(self, app: Flask, config: Config, store: Store) -> None:
+        self._store, self._can_disarm = store, bool(config.file.probation)
         app.get("/")(self.now)
         app.get("/incident/<id>")(self.incident)
         for page in self.incidents, self.spend, self.report:
@@ -23,9 +26,7 @@ class Pages:
     def now(self) -> str:
         store, sight = self._store, views.look(self._store)
         status, groups = views.status(store, sight), lists.groups(sight)
-        first = lists.in_order(each for group in groups for each in group.members[:CHARTS])
-        measured = [each for each in lists.measured(sight, first) if each[1] and each[1].watched]
-        cards = [lists.card(store, sight, *each) for each in measured[: 3 * CHARTS]]
+        cards = (lists.card(store, sight, *each) for each in lists.most_telling(sight, groups, CHARTS))
         cases, asking = (
             status["incidents"] + status["goals"],
             {each["incident"] for each in status["pending"]},
@@ -39,7 +40,7 @@ class Pages:
             cases={each["id"]: each for each in cases},
             groups=groups,
             tiles=min(max(TILES // max(len(groups), 1), 6), 36),
-            cards=[card for card in cards if card["chart"]][:CHARTS],
+            cards=list(islice((card for card in cards if card["chart"]), CHARTS)),
             closed=views.lately_closed(store),
         )
 
@@ -65,4 +66,4 @@ class Pages:
         return render_template("spend.html", budget=spending.budget(self._store, 30))
 
     def report(self) -> str:
-        return render_template("report.html", report=views.report(self._store))
+        return render_template("report.html", report=views.report(self._store), can_disarm=self._can_disarm)

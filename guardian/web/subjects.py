@@ -69,7 +69,8 @@ class SubjectPages:
 
     def _cases(self, sight: Sight, guarded: Guarded) -> list[Case]:
         if guarded.is_subject:
-            return queries.cases_naming(self._store, guarded.name, MOST_PAST)
+            naming = queries.cases_naming(self._store, guarded.name, 10 * MOST_PAST)
+            return [each for each in naming if each.subject == guarded.name or not each.joined_to][:MOST_PAST]
         key = guarded.readings[0].key if guarded.readings else None
         return queries.cases_of(self._store, list(lists.rules_for(sight, guarded)), key, MOST_PAST)
 

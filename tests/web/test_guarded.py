@@ -3,9 +3,12 @@
 import json
 import random
 import re
+from urllib.parse import quote
 
 import pytest
 
+from machine.known.good import KnownGood, Noted
+from plumbing.words import label
 from state.history import DAY, HOUR, MINUTE
 from tests.home import HEAT, LOG
 from tests.subjects import TABLES
@@ -76,11 +79,13 @@ def test_a_silent_device_is_first_and_each_keeps_its_card_with_the_broker_down(s
 
 
 def test_readings_that_this_host_lacks_are_left_out(site, home):
-    site.configure('[sensor.car]\ntype = "command"\nargv = ["echo", "no number"]').simulate()
+    site.configure('[sensor.host]\ntype = "host"').simulate()
     home.wait(lambda: home.settle() or site.titles("/sensors"))
-    lacking = [each["name"] for each in home.status()["sensors"]["car"]["readings"] if each["value"] is None]
-    assert "unknown" not in site.words("/sensors").partition("1y")[2]
-    assert not set(lacking) & set(site.titles("/sensors"))
+    readings = home.status()["sensors"]["host"]["readings"]
+    lacking = {label(each["name"], each["key"]) for each in readings if each["value"] is None}
+    assert lacking  # if nothing else, what takes a while to measure
+    assert site.titles("/sensors?q=host.memory") == ["host.memory"]
+    assert not any(name in site.titles(f"/sensors?q={quote(name)}") for name in lacking)
 
 
 def test_a_subject_has_its_incidents_and_what_depends_on_what(site, home, host):
@@ -95,7 +100,10 @@ def test_a_subject_has_its_incidents_and_what_depends_on_what(site, home, host):
             "graph", {"unit:app.service": ["unit:db.service"], "unit:proxy.service": ["unit:app.service"]}
         )
     assert re.search("Services 1 with a fault 2 well .*? app fault .* Containers 1 stopped", site.words("/"))
+    edit = Noted(home.clock.wall(), "/etc/app.ini", "edited", "/etc/app.ini was edited")
+    KnownGood(home.state).note("unit:app.service", [edit])
     said = site.words("/subject?name=unit:app.service")
+    assert "What changed /etc/app.ini was edited" in said
     assert "It depends on db service running What depends on it proxy service running" in said
     assert "Incidents app.service has failed" in said and "Until it clears" in said
     assert site.ask("/subject?name=unit:none", Authorization=f"Bearer {site.token}").status == 404

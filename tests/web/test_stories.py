@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from guardian.core.machines import Step
 from state.history import DAY, HOUR
 from state.ledger import NANO, Caps, Charge, Ledger
 from tests.daemon.rack import CONFIRMED, FIX, SETTING, cycle
@@ -38,6 +39,25 @@ def test_a_fix_that_the_owner_takes_back_is_no_longer_called_fixed(site, home, e
     for said in site.words("/"), site.words("/incidents"), story, told.partition("What happened")[0]:
         assert f"{outcome}: " in said and "fixed" not in said
     assert f"app.ini {outcome} edit" in story and f"({outcome})" in told
+
+
+def test_an_incident_reads_as_a_story_with_its_steps_folded(site, home, host):
+    host.set({"unit:db.service": "failed", "unit:web.service": "failed"})
+    start(site, TABLES, heat=20).see("opened", 2)
+    book = home.daemon.loop.book
+    db, web = (book.problems["broken", key] for key in ("db.service", "web.service"))
+    web.joined_to = db.id
+    book.move(web, Step.JOIN)
+    db.cause, db.grounds, db.advice = "Its disk is full", ["No space left on device"], "Free some space."
+    book.save(db)
+    home.settle()
+    path = f"/incident/{db.id}"
+    told = "It is waiting for .* Its disk is full No space left on device What to do Free some space. "
+    assert re.search(
+        told + ".*What failed with it web.service has failed symptom .*Every step", site.words(path)
+    )
+    assert '<details id="steps" class="card steps">' in site.get(path)
+    assert "1 symptom" in site.words("/")
 
 
 def test_try_again_offers_what_was_denied_by_mistake(site, home):
