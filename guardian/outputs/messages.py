@@ -117,7 +117,7 @@ def _story(config: Config, store: Store, story: list[View], detail: int, is_brie
         when = datetime.fromtimestamp(wall, config.zone).strftime("[%b %d %H:%M] ")
     said = story
     if case:
-        account = wording.account(store, case)
+        account = wording.account(store, case, not is_brief and any(map(_has_a_diff, story)))
         title, *reasons = [*account.lines(detail)] or [""]
         yield when + title
         when, said = "", [event for event in story if event["kind"] != "opened"]
@@ -129,20 +129,24 @@ def _story(config: Config, store: Store, story: list[View], detail: int, is_brie
             summary = line(event["preview"]["summary"], detail + 100)
             yield f"Approval needed: {summary} (guardian approve {event['change']})"
         elif n >= len(said) - MOST_LINES or event["kind"] == "pending":
-            yield when + "\n".join(_event(store, event, detail))
+            yield when + "\n".join(_event(store, event, case, detail))
     if case:
         yield wording.link_to(config, case.id) or f"More: guardian explain {case.id}"
 
 
+def _has_a_diff(event: View) -> bool:
+    return event["kind"] == "pending" and "diff" in event["preview"]
+
+
 def _only_repeats(event: View, account: wording.Account) -> bool:
     is_finding = event["kind"] in ("diagnosed", "escalated")
-    return is_finding and bool(account.cause) and account.cause in event.get("text", "")
+    return is_finding and bool(account.cause) and account.cause.rstrip(".") in event.get("text", "")
 
 
-def _event(store: Store, event: View, detail: int) -> Iterator[str]:
+def _event(store: Store, event: View, case: Case | None, detail: int) -> Iterator[str]:
     kind, text = event["kind"], event.get("text", "")
     if kind == "pending":
-        yield from _approval(event, detail)
+        yield from _approval(event | {"why": wording.reason_for(event.get("why", ""), case)}, detail)
     elif kind == "digest":
         yield from (line(each, detail // 2 + 80) for each in text.splitlines())
     elif kind == "diagnosed":
@@ -163,7 +167,7 @@ def _approval(event: View, detail: int) -> Iterator[str]:
     yield f"Approval needed: {line(preview['summary'], detail + 200)}"
     yield from wording.diff_lines(preview.get("diff", ""), event["change"], detail)
     for label, field in ("Why", "why"), ("Objection", "objection"):
-        if field in event:
+        if event.get(field):
             yield f"{label}: {line(event[field], detail // 4 + 80)}"
     yield f"To allow it: guardian approve {event['change']}"
 

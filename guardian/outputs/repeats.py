@@ -7,6 +7,7 @@ from msgspec import Struct
 from guardian.config.tables import Config, Rule
 from guardian.core.pulse import Pulse
 from guardian.outputs import severity
+from guardian.sense.rules import number
 from plumbing.words import show, span
 from state.history import DAY, HOUR
 from state.live import Shown, Snapshot
@@ -54,11 +55,11 @@ class Repeats:
     def _look(self, case: Case, reading: Shown | None) -> Told:
         book, rule = self._book, self._config.file.rule[case.rule]
         has_level = rule.above is not None or rule.below is not None
-        value = reading.value if has_level and reading and isinstance(reading.value, int | float) else None
+        value = number(reading.value, reading.unit) if has_level and reading else None
         told = self._told.get(case.id) or Told(case.opened_at)
         if told.value is None and value is not None:
             told = Told(told.at, told.times, value)
-        if case.joined_to or case.silenced or not self._is_still_true(case, rule, value):
+        if case.joined_to or case.untold or case.silenced or not self._is_still_true(case, rule, value):
             return told
         if (
             reading
@@ -70,7 +71,8 @@ class Repeats:
             book.record("worsened", text, case, book.current(case))
             return Told(book.now, told.times, value)
         first, longest = WAITS[severity.of_rule(self._config, case.rule)]
-        is_due = book.now >= told.at + min(first * 2 ** min(told.times, 20), longest)
+        # A symptom that outlives its cause opens anew.
+        is_due = book.now >= max(told.at, case.opened_at) + min(first * 2 ** min(told.times, 20), longest)
         if is_due and case.state not in NEEDS_PERSON:  # those have their reminders
             book.record("repeated", f"it is still so after {span(book.now - case.opened_at)}", case)
             return Told(book.now, told.times + 1, told.value)
@@ -93,8 +95,7 @@ def _is_worse(rule: Rule, before: float, now: float, unit: str) -> bool:
     was, step = _excess(rule, before), _excess(rule, now) - _excess(rule, before)
     if not has_an_end:  # such as a temperature: twice as far past the threshold
         return step >= max(was, abs(threshold) / 10 or 1)
-    room = _excess(
-        rule, 0 if rule.above is None else 100
-    )  # such as days left, or a disk: half as much is left
+    # Such as days left, or a disk: half as much is left.
+    room = _excess(rule, 0 if rule.above is None else 100)
     left = room - was
     return left > 0 and step >= min(max(left / 2, room / 10), left)

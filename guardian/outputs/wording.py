@@ -10,7 +10,7 @@ from plumbing.terminal_text import plain
 from state.records import Case
 from state.store import Store
 
-MOST_AFFECTED = 5
+MOST_GROUNDS, MOST_AFFECTED = 4, 5
 _SYMPTOMS = "SELECT body FROM cases WHERE live AND json_extract(CAST(body AS TEXT), '$.joined_to') = ?"
 
 
@@ -28,7 +28,8 @@ class Account(NamedTuple):
         if self.cause:
             yield f"Cause: {line(self.cause, min(detail, 400) + 80)}"
         yield from (
-            f"  | {line(each, detail // 4 + 80)}" for each in self.grounds[: min(1 + detail // 300, 3)]
+            f"  | {line(each, detail // 4 + 80)}"
+            for each in self.grounds[: min(1 + detail // 200, MOST_GROUNDS)]
         )
         if self.advice:
             yield f"What to do: {line(self.advice, min(detail, 400) + 80)}"
@@ -37,14 +38,28 @@ class Account(NamedTuple):
             yield f"Also failing because of it: {line(', '.join(self.affected[:MOST_AFFECTED]), 200)}{more}"
 
 
-def account(store: Store, case: Case) -> Account:
+def account(store: Store, case: Case, shows_a_diff: bool = False) -> Account:
     title = case.title if case.subject else f"{case.rule}: {case.title}".removeprefix(": ")
-    grounds = [each for each in case.grounds or case.evidence if each not in case.title]
+    quoted = [line for ground in store.mask(case.grounds) for line in _telling_lines(ground, shows_a_diff)]
+    grounds = [each for each in quoted or case.evidence if each not in case.title]
     affected = [each.key or each.rule for each in store.load(Case, _SYMPTOMS, case.id)]
     title, cause, grounds, advice, affected = map(
         store.mask, (title, case.cause, grounds, case.advice, affected)
     )
     return Account(title, cause, tuple(grounds), advice, tuple(affected))
+
+
+def _telling_lines(ground: str, shows_a_diff: bool) -> list[str]:
+    """Of a diff, only what changed; and nothing, if the message has the way back in full."""
+    lines = ground.splitlines()
+    if not ground.startswith("--- "):
+        return lines
+    return [] if shows_a_diff else [each for each in lines[2:] if each.startswith(("+", "-"))]
+
+
+def reason_for(reason: str, case: Case | None) -> str:
+    """A change's reason, without the problem with which it begins."""
+    return reason.removeprefix(f"{(case.cause or case.title).rstrip('.')}; ") if case else reason
 
 
 def name_of(case: Case) -> str:

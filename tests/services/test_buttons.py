@@ -9,7 +9,7 @@ from guardian.outputs.phone.taps import MOST_REFUSALS
 from state.history import HOUR
 from state.records import Answer, ChangeState
 from tests.home import HEAT, model_table
-from tests.models import say
+from tests.models import hang, say
 from tests.screens import shown_on
 from tests.telegram import GROUP, OWNER, STRANGER, TOKEN
 
@@ -236,6 +236,22 @@ def test_a_message_is_a_question_under_the_same_budget(home, telegram, model):
         ("and now?", "@owner"),
     ]
     assert home.status()["calls_today"] == 1
+
+
+def test_a_question_outlives_a_kill(home, telegram, model):
+    model.script = [hang(), say("All is well.")]
+    configure(home, telegram, model_table(model), FAN, heat=20).start()
+    telegram.write("how are things?")
+    home.wait(lambda: model.requests)
+    showing(home, telegram, "Thinking")
+    home.kill()
+    assert showing(home.simulate(), telegram, "All is well.").rang
+
+
+def test_what_was_done_unasked_can_be_undone(home, telegram):
+    configure(home, telegram, FAN.replace('cooldown = "0s"', 'gate = "auto"')).simulate()
+    telegram.tap(showing(home, telegram, "Done: ", "Undo").buttons["Undo"])
+    assert showing(home, telegram, "took back") and home.ran == ["on", "off"]
 
 
 def test_many_approvals_are_one_message_with_a_button_for_their_cards(home, telegram):

@@ -142,3 +142,35 @@ def test_what_is_broken_at_the_first_start_is_one_summary(home, telegram, monkey
     assert all(f"u{n}.service has failed" in summary.text for n in range(3))
     telegram.tap(summary.buttons["Review 1 approval"])
     home.wait(lambda: any("Approve" in each.buttons for each in telegram.screen()))
+
+
+def test_a_symptom_gets_no_message_unless_it_outlives_its_cause(home, telegram):
+    start(home, LEVELS + 'depends_on = "heat"', telegram.table)
+    for levels in {"heat": 90}, {"flood": 90}, {"flood": 0}, {"flood": 90}:
+        after(home, **levels)
+    assert titles(telegram) == ["incident: heat"] and len(home.events("joined")) == 2
+    after(home, 4 * HOUR)
+    assert "\nAlso failing because of it: flood\n" in telegram.screen()[-1].text
+    after(home, heat=0)
+    after(home, 300)
+    assert titles(telegram)[2:] == ["over: heat", "incident: flood"]
+
+
+def test_the_cause_comes_in_the_incidents_one_message(home, phone, monkeypatch):
+    host = MadeUpHost(home, monkeypatch)
+    book = start(home, TABLES, notify=f'urls = ["{phone.url}"]').daemon.loop.book
+
+    def find_the_cause(case, _step):
+        case.cause, case.advice = "its config was edited", "Correct the change."
+        case.grounds = ["a test says\nline 1 is wrong", "--- a/x\n+++ b/x\n@@ -1 +1 @@\n same\n-old\n+new"]
+
+    book.on_case(find_the_cause)
+    host.set({"unit:web.service": "failed"})
+    (message,) = home.wait(lambda: home.settle() or phone.got)
+    assert message["title"].endswith("incident: web.service")
+    assert message["message"].splitlines()[:-1] == [
+        "web.service has failed",
+        "Cause: its config was edited",
+        *(f"  | {each}" for each in ("a test says", "line 1 is wrong", "-old", "+new")),
+        "What to do: Correct the change.",
+    ]

@@ -75,10 +75,10 @@ def card_of(config: Config, store: Store, change: Change, undoable: Collection[s
         change=change.id,
         name=wording.name_of(case) if case else change.rule,
         severity=severity.of_rule(config, change.rule),
-        **wording.account(store, case)._asdict() if case else {},
+        **wording.account(store, case, bool(change.diff))._asdict() if case else {},
         summary=change.summary,
         diff=change.diff,
-        reason=store.mask(change.reason).removeprefix(f"{case.title}; " if case else ""),
+        reason=wording.reason_for(store.mask(change.reason), case),
         objection=store.mask(change.objection),
         state=change.state,
         result="" if is_asking else f"the undo failed: {failed_undos[-1]}" if failed_undos else change.note,
@@ -126,8 +126,7 @@ def _lines(card: Card, diff_room: int, detail: int) -> Iterator[str]:
             detail
         )
         yield from ["", change, *wording.diff_lines(card.diff, card.change, diff_room)]
-        remarks = {"Why": "" if card.cause and card.cause in card.reason else card.reason}
-        remarks["Objection"] = card.objection
+        remarks = {"Why": card.reason, "Objection": card.objection}
     else:
         yield change
         remarks = {"Result": "" if card.is_undone else card.result, "It was": card.title, "Cause": card.cause}
