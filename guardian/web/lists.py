@@ -111,7 +111,8 @@ def matching(sight: Sight, query: str) -> list[Guarded]:
     words, sources = re.findall(r"[^\s/]+", query.casefold()), sight.outline.sources
 
     def fits(each: Guarded) -> bool:
-        text = f"{each.name} {each.sensor} {sources.get(each.sensor, '')}".casefold()
+        readings = (label(reading.name, reading.key) for reading in each.readings)
+        text = " ".join([each.name, *readings, sources.get(each.sensor, "")]).casefold()
         return all(word in text for word in words)
 
     return in_order(filter(fits, sight.guarded.values()) if words else sight.guarded.values())
