@@ -10,11 +10,14 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import ClassVar, TypeVar
 
+from plumbing.fields import pick
 from sensors.base import Context, Reading, Report, Sensor, SensorSettings, Value
-from sensors.values import Unreadable, freshness, holds_position, names_position, read_value
+from sensors.keyed import is_keyed, read_values
+from sensors.values import Unreadable, decode, freshness, holds_position, names_position, read_value
 
 T = TypeVar("T")
 Results = dict[str, tuple[Value | None, str]]  # by the name's ending: the value, and its detail
+KEYED = ".value/"  # followed by its key, for each of several values; alone, it says that they were read
 
 
 class ProbeSettings(SensorSettings, kw_only=True, frozen=True):
@@ -36,6 +39,8 @@ class Probe(Sensor):
         self.timeout = settings.timeout.total_seconds()
         self.units = dict(self.endings)
         self.field: str | None = None
+        self.key_field: tuple[str, ...] = ()
+        self._keys: list[str] = []  # of the values at the last poll
         self._fresh_for = freshness(self.interval) + self.timeout
 
     @abstractmethod
@@ -45,11 +50,21 @@ class Probe(Sensor):
     def names(self) -> list[str]:
         return [self.context.name + ending for ending in self.endings]
 
-    def value_in(self, data: bytes) -> tuple[Value | None, str]:
+    def values_in(self, data: bytes) -> Results:
+        mask = self.context.mask
         try:
-            return read_value(data, self.field, self.context.mask), ""
+            if not is_keyed(self.field, self.key_field):
+                return {".value": (read_value(data, self.field, mask), "")}
+            if _is_empty(data, self.field or ""):
+                return {KEYED: (None, "")}
+            found = read_values(data, self.field or "", self.key_field, mask)
         except Unreadable as error:
-            return None, f"the answer gives no value: {error}"
+            return {".value": (None, f"the answer gives no value: {error}")}
+        return {KEYED: (None, "")} | {
+            KEYED + key: (None, str(each)) if isinstance(each, Unreadable) else (each, "")
+            for key, each in found.items()
+            if key
+        }
 
     @property
     def reads_position(self) -> bool:
@@ -63,13 +78,37 @@ class Probe(Sensor):
     def poll(self) -> Report:
         at = self.context.now()  # the start, so that a check that began before a fix does not judge it
         results = self.check()
-        readings = []
+        report, before = Report(), self._keys
+        if KEYED in results:
+            self._keys = [
+                each.removeprefix(KEYED) for each in results if each.startswith(KEYED) and each != KEYED
+            ]
+        else:
+            self._keys = before or [""]  # those that are known stay, as unknown
+        report.gone = [(f"{self.context.name}.value", key) for key in set(before) - set(self._keys)]
         for ending, unit in self.units.items():
-            value, detail = results.get(ending, (None, results[""][1]))
-            private = ending == ".value" and (self.reads_private or holds_position(value))
-            name = self.context.name + ending
-            readings.append(Reading(name, value, at, self._fresh_for, "", unit, detail, private=private))
-        return Report(readings)
+            for key in self._keys if ending == ".value" else [""]:
+                otherwise = results.get(ending, (None, results[""][1]))
+                value, detail = results.get(KEYED + key, otherwise) if key else otherwise
+                private = ending == ".value" and self._is_private(key, value)
+                name = self.context.name + ending
+                report.readings.append(
+                    Reading(name, value, at, self._fresh_for, key, unit, detail, private=private)
+                )
+        return report
+
+    def _is_private(self, key: str, value: Value | None) -> bool:
+        by_key = bool(key) and (self.context.is_secret(key) or names_position(self.context.name, key))
+        return self.reads_private or by_key or holds_position(value)
+
+
+def _is_empty(data: bytes, field: str) -> bool:
+    """Whether the list or table that the first * ranges over is there, with nothing in it."""
+    above = field.partition("*")[0].rpartition(".")[0]
+    with suppress(KeyError):
+        document = decode(data, must_be_json=True)
+        return "*" in field and (pick(document, above) if above else document) in ([], {})
+    return False
 
 
 class NetworkProbe(Probe):

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from plumbing.needs import Command, Needs
-from sensors.base import Context, Value
+from sensors.base import Context
+from sensors.keyed import is_keyed
 from sensors.probes.base import Probe, ProbeSettings, Results
 from sensors.probes.programs import all_said, run_program
 from sensors.values import LONGEST_TEXT, holds_position
@@ -21,11 +22,13 @@ class CommandSensorSettings(ProbeSettings, kw_only=True, frozen=True):
     cwd: Path | None = None
     env: dict[str, str] = {}  # noqa: RUF012
     field: str | None = None
+    key_field: tuple[str, ...] = ()
     unit: str = ""
     unknown_status: tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        is_keyed(self.field, self.key_field)
         if not self.argv or not self.argv[0] or "\0" in "".join(self.argv):
             raise ValueError('argv: must be a program and its arguments, such as ["check_load", "-w", "4"]')
 
@@ -40,7 +43,7 @@ class CommandSensor(Probe):
 
     def __init__(self, settings: CommandSensorSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.field = settings.field
+        self.field, self.key_field = settings.field, settings.key_field
         self.units[".value"] = settings.unit
         self._program = Path(settings.argv[0]).name
         usual = () if self._program == "systemctl" else (NAGIOS_UNKNOWN,)  # systemctl's 3 is "not running"
@@ -61,15 +64,14 @@ class CommandSensor(Probe):
             detail += f": {said}"
         if status in self._unknown:
             return {"": (None, detail)}
-        return {"": (status == 0, detail), ".status": (float(status), detail), ".value": self._value(output)}
+        return {"": (status == 0, detail), ".status": (float(status), detail), **self._values(output)}
 
-    def _value(self, output: bytes) -> tuple[Value | None, str]:
+    def _values(self, output: bytes) -> Results:
         for label, number in PERFORMANCE_DATA.findall(output.decode(errors="replace").partition("|")[2]):
             if self.field in (None, label.strip("'")) and not output.startswith(b"{"):
-                return (
-                    (None, "set `field` to read a position") if self._hides(label) else (float(number), label)
-                )
-        return self.value_in(output)
+                hidden = None, "set `field` to read a position"
+                return {".value": hidden if self._hides(label) else (float(number), label)}
+        return self.values_in(output)
 
     def _hides(self, label: str) -> bool:
         return holds_position(label) and not self.reads_position

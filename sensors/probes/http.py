@@ -18,6 +18,7 @@ from plumbing.reading import head
 from plumbing.tls import client_context
 from plumbing.words import UP_DOWN
 from sensors.base import Context
+from sensors.keyed import is_keyed
 from sensors.probes.base import NetworkProbe, ProbeSettings, Results
 
 LARGEST_BODY = 1024 * 1024
@@ -30,12 +31,14 @@ class HttpSensorSettings(ProbeSettings, kw_only=True, frozen=True):
     status: tuple[Annotated[int, Meta(ge=100, le=599)], ...] = ()
     contains: str | None = None
     field: str | None = None
+    key_field: tuple[str, ...] = ()
     unit: str = ""
     ca_file: Path | None = None
     verify: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        is_keyed(self.field, self.key_field)
         try:
             parts = urlsplit(self.url)
             valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -64,7 +67,7 @@ class HttpSensor(NetworkProbe):
 
     def __init__(self, settings: HttpSensorSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.field = settings.field
+        self.field, self.key_field = settings.field, settings.key_field
         self._url = urlsplit(settings.url)
         self.units[".value"] = settings.unit
         for ending, applies in ((".value", settings.field), (".cert_days", self._url.scheme == "https")):
@@ -101,7 +104,7 @@ class HttpSensor(NetworkProbe):
         if not answer.is_whole:
             results[".value"] = None, "the answer is larger than 1 MiB"
         elif ".value" in self.units:
-            results[".value"] = self.value_in(answer.body)
+            results |= self.values_in(answer.body)
         return results
 
     def _fetch(self, tls: ssl.SSLContext | None) -> Page:

@@ -142,3 +142,19 @@ def test_a_missing_program_is_unknown_and_a_position_is_not_quoted():
 def test_a_home_made_ca_is_trusted_on_every_python(serve, tmp_path):
     ca, cert, key = make_home_ca(tmp_path / "ca")
     Rig(HttpSensor, "web", url=serve(cert, key).replace("127.0.0.1", "localhost"), ca_file=ca).expect(True)
+
+
+def test_a_star_gives_a_value_for_each_key_and_follows_them(tmp_path):
+    answer = tmp_path / "answer"
+
+    def after(text):
+        answer.write_text(text)
+        found = jobs.poll().readings.items()
+        return {key: each.value for (name, key), each in found if name == "jobs.value"}
+
+    jobs = Rig(CommandSensor, "jobs", argv=("cat", str(answer)), field="jobs.*.late", key_field=("name",))
+    assert after("") == {"": None}
+    assert after('{"jobs": [{"name": "a", "late": 1}, {"name": "b", "late": 2}]}') == {"a": 1, "b": 2}
+    assert after('{"error": "busy"}') == {"a": None, "b": None}
+    assert after('{"jobs": [{"name": "b", "late": 3}]}') == {"b": 3}
+    assert after('{"jobs": []}') == {}
