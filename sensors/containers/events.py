@@ -56,6 +56,7 @@ class Stream:
         self.ended = ""  # why
         self._engine, self._wake = engine, wake
         self._passing: set[str] = set()  # containers whose last health check passed
+        self._checked: set[str] = set()  # those whose last event was of a health check
         self._link = engine.connect()
         self._answered = threading.Event()
         threading.Thread(target=self._listen, name=f"events-{engine.name}", daemon=True).start()
@@ -85,13 +86,17 @@ class Stream:
 
     def _is_news(self, event: Event) -> bool:
         """Podman tells of every health check, twice, and only the check's exit status is up to date."""
-        id = event.actor.id
+        id, was_checked = event.actor.id, event.actor.id in self._checked
+        self._checked.discard(id)
+        if event.action == "health_status":  # Docker's has the new status after a colon
+            self._checked.add(id)
+            return id not in self._passing
+        if event.action == "exec_died" and not was_checked:  # of someone's `podman exec`
+            return False
         if event.action == "exec_died" and event.said("containerExitCode") == "0":
             is_first = id not in self._passing
             self._passing.add(id)
             return is_first
-        if event.action == "health_status":  # Docker's has the new status after a colon
-            return id not in self._passing
         self._passing.discard(id)
         return True
 

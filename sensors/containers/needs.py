@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cached_property
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
 from machine.container import COMPOSE, Container
 from machine.sockets import socket_address
+from machine.space.mounts import fstab, is_under, mounts
 
 NO_STORAGE = "/proc", "/sys", "/dev", "/run"
 
@@ -43,10 +43,5 @@ class Dependencies:
     @cached_property
     def _mount_points(self) -> set[str]:
         """Also those that should be mounted and are not. All lies on the root, so it says nothing."""
-        points = set()
-        for table in "/proc/self/mounts", "/etc/fstab":
-            with suppress(OSError):
-                text = Path(table).read_text(errors="replace")
-                points |= set(re.findall(r"^[ \t]*[^#\s]+[ \t]+(/\S*[^/\s])", text, re.M))
-        points = {each.replace(r"\040", " ") for each in points}
-        return {each for each in points if not any(map(PurePath(each).is_relative_to, NO_STORAGE))}
+        points = {*(each.point for each in mounts()), *fstab()} - {"/"}
+        return {each for each in points if not is_under(each, NO_STORAGE)}
