@@ -4,19 +4,21 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import PurePath
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from machine import engine, sockets
 from machine.container import Container
 from machine.known.accounts import acting_as
+from machine.known.processes import workers_started_at
 from machine.known.reading import mount_at
 from machine.nginx_config import read_config
 from machine.nginx_sites import LOOPBACK, name_for, nginx_sites
 from machine.site import MOST_BYTES, Site, ask
 from machine.sockets import Listener
 from machine.units import subject_of
-from machine.web_servers import WebServer, ancestry, nginx_config_of, web_servers
+from machine.web_servers import NGINX_CONFIGS, WebServer, ancestry, children, nginx_config_of, web_servers
 from plumbing.reading import LONGEST_SECRET
 
 # The others also relay databases, mail and ssh, so only their ports with these numbers are taken for sites.
@@ -25,13 +27,24 @@ PLAIN_PORTS, TLS_PORTS = {80, 81, 8000, 8008, 8080, 8081, 8088, 8888}, {443, 444
 CADDY_ADMIN = 2019
 
 
+class Loaded(NamedTuple):
+    at: float  # the date at which nginx loaded its config
+    sites: list[Site]
+
+
 class Survey:
     """One look at the host, which reads every process. Raises OSError."""
 
-    def __init__(self) -> None:
+    def __init__(self, earlier: "Survey | None" = None) -> None:
+        """With an earlier one, an edit that nginx has not loaded since then is left out."""
+        self._earlier = earlier._loaded if earlier else {}
+        self._loaded: dict[int, Loaded] = {}
         self._processes = web_servers()
         programs = {each.pid: each.program for each in self._processes}
         self.servers = [each for each in self._processes if programs.get(each.parent) != each.program]
+        self.workers = {
+            each.pid: children(each.pid) for each in self.servers if each.program in NGINX_CONFIGS
+        }
         self.listeners = sockets.listeners() if self.servers else []
         self.sites: dict[str, Site] = {}  # by subject
         self.unseen: list[str] = []
@@ -80,17 +93,11 @@ class Survey:
         yield from (replace(each, served_by=served_by, pid=server.pid) for each in found)
 
     def _declared(self, server: WebServer, held: list[Listener]) -> list[Site]:
-        with suppress(OSError), acting_as(server.uid):
-            if path := nginx_config_of(server):
-                found = [
-                    each for each in nginx_sites(read_config(path)) if _listener(each.host, each.port, held)
-                ]
-                # Whoever reads these files may be root, and another account must not choose them.
-                hidden = dict.fromkeys(
-                    ("root", "access_log", "error_log", "certificate") if server.uid else (), ""
-                )
-                return [replace(each, **hidden) for each in found]
-        return []
+        at, loaded = workers_started_at(server.pid), self._earlier.get(server.pid)
+        if not (loaded and loaded.sites and at and abs(loaded.at - at) < 0.005):
+            loaded = Loaded(at, _read_sites(server))
+        self._loaded[server.pid] = loaded
+        return [each for each in loaded.sites if _listener(each.host, each.port, held)]
 
     def _by_ports(self, server: WebServer, ports: list[tuple[str, int, int]]) -> Iterator[Site]:
         """Each has its address, its number, and its number as the server knows it."""
@@ -116,6 +123,15 @@ class Survey:
         with suppress(OSError):
             return engine.containers()
         return []
+
+
+def _read_sites(server: WebServer) -> list[Site]:
+    # Whoever reads these files may be root, and another account must not choose them.
+    hidden = dict.fromkeys(("root", "access_log", "error_log", "certificate") if server.uid else (), "")
+    with suppress(OSError), acting_as(server.uid):
+        if path := nginx_config_of(server):
+            return [replace(each, **hidden) for each in nginx_sites(read_config(path))]
+    return []
 
 
 def _listener(host: str, port: int, listeners: list[Listener]) -> Listener | None:

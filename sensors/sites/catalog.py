@@ -4,7 +4,7 @@ import math
 
 from machine import sockets
 from machine.sites import Survey
-from machine.web_servers import NGINX_CONFIGS, children
+from machine.web_servers import children
 from sensors.sites.verdicts import Known
 
 MOST_SITES = 200
@@ -17,17 +17,18 @@ class Catalog:
         self.served: set[str] = set()  # those whose server runs
         self.asleep: set[str] = set()  # those that a request would wake
         self.unseen: list[str] = []
-        self._watched: dict[int, bool] = {}  # processes, and whether their workers matter
-        self._picture: object = None
+        self._survey: Survey | None = None
+        self._ports: set[int] = set()  # the listeners' inodes
+        self._living: set[int] = set()  # processes whose end changes what may be asked
         self._surveyed_at = -math.inf
 
     def update(self, now: float, trust_nothing: bool) -> bool:
         """Whether it surveyed. Raises OSError."""
         ports = {each.inode for each in sockets.tcp_listeners()}
         is_due = trust_nothing or now >= self._surveyed_at + SURVEY_EVERY
-        if not is_due and self._picture == (ports, self._processes()):
+        if not is_due and ports == self._ports and self._are_processes_unchanged():
             return False
-        survey = Survey()
+        survey = self._survey = Survey(self._survey)
         found = dict(list(survey.sites.items())[:MOST_SITES])
         self.served, self.unseen = set(found), survey.unseen
         if len(survey.sites) > MOST_SITES:
@@ -42,10 +43,12 @@ class Catalog:
                 del self.known[subject]
         for subject, site in found.items():
             self.known.setdefault(subject, Known(site)).site = site
-        self._watched = {pid: False for site in found.values() for pid in (site.pid, *survey.holders(site))}
-        self._watched |= {each.pid: each.program in NGINX_CONFIGS for each in survey.servers}
-        self._picture, self._surveyed_at = (ports, self._processes()), now
+        living = running | {pid for site in found.values() for pid in survey.holders(site)}
+        self._living = living - {0, 1} - survey.workers.keys()
+        self._ports, self._surveyed_at = ports, now
         return True
 
-    def _processes(self) -> list[object]:
-        return [children(pid) if whole else children(pid) is None for pid, whole in self._watched.items()]
+    def _are_processes_unchanged(self) -> bool:
+        workers = self._survey.workers if self._survey else {}
+        has_reloaded = any(children(pid) != before for pid, before in workers.items())
+        return not has_reloaded and all(children(pid) is not None for pid in self._living)

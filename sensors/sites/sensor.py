@@ -4,6 +4,7 @@ import math
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from fnmatch import fnmatchcase
 
 import msgspec
@@ -18,7 +19,6 @@ from sensors.sites.catalog import Catalog
 from sensors.sites.certificates import DAYS, ENDING, INVALID, certificate_readings
 from sensors.sites.verdicts import Known, Verdict, of_absence, of_reply
 
-ASK_EVERY = 10.0
 CONFIRM_AFTER = 2.0  # seconds; one bad reply may be a restart
 WHILE_BROKEN = 5.0
 AT_ONCE = 32  # sites that are asked together
@@ -26,6 +26,11 @@ AT_ONCE = 32  # sites that are asked together
 
 class SitesSettings(SensorSettings, kw_only=True, frozen=True):
     ignore: tuple[str, ...] = ()  # globs for the sites that are sent nothing
+    every: timedelta = timedelta(seconds=10)
+
+    def __post_init__(self) -> None:
+        if self.every < timedelta(seconds=1):
+            raise ValueError("every: must be at least 1s")
 
     def needs(self) -> Needs:
         return Needs(access=Access.GUARD_HOST)
@@ -39,17 +44,16 @@ class SitesSensor(Sensor):
 
     def __init__(self, settings: SitesSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.interval = ASK_EVERY
+        self.interval = self._every = settings.every.total_seconds()
         try:
             self._catalog = Catalog(msgspec.convert(context.cursor or {}, dict[str, Known]))
         except msgspec.ValidationError:
             self._catalog = Catalog({})
         self._stored = context.cursor
-        self._askers = ThreadPoolExecutor(AT_ONCE, "sites")
         self._logs: dict[str, AccessLog] = {}
         self._verdicts: dict[str, Verdict] = {}
         self._certificates: dict[str, Validity] = {}
-        self._suspects: set[str] = set()  # whose last reply was bad
+        self._suspects: dict[str, float] = {}  # since when their replies are bad
         self._news = News()
         self._round_at = -math.inf
         self._is_rechecking = False
@@ -59,9 +63,6 @@ class SitesSensor(Sensor):
 
     def recheck(self) -> None:
         self._is_rechecking = True
-
-    def close(self) -> None:
-        self._askers.shutdown(wait=False, cancel_futures=True)
 
     def poll(self) -> Report:
         now, is_rechecking, catalog = self.context.now(), self._is_rechecking, self._catalog
@@ -74,7 +75,7 @@ class SitesSensor(Sensor):
                 Report(problem=why) if catalog.known else Report(unseen=[f"No sites are guarded, as {why}."])
             )
         wanted = [subject for subject in catalog.known if not self._is_ignored(subject)]
-        is_round = has_changed or now >= self._round_at + ASK_EVERY * 0.7
+        is_round = has_changed or now >= self._round_at + self._every * 0.7
         self._round_at = now if is_round else self._round_at
         # One that hangs waits for the next round, as it would hold up the others.
         due = {each for each in self._suspects if self._verdicts[each].state != "hung"}
@@ -84,7 +85,7 @@ class SitesSensor(Sensor):
         self._certificates = {
             each: dates for each, dates in self._certificates.items() if each in self._verdicts
         }
-        self._suspects &= self._verdicts.keys()
+        self._suspects = {each: since for each, since in self._suspects.items() if each in self._verdicts}
         report = self._news.report(self._readings(sites, now), is_rechecking)
         report.unseen = catalog.unseen
         if (cursor := msgspec.to_builtins(catalog.known)) != self._stored:
@@ -101,7 +102,8 @@ class SitesSensor(Sensor):
     def _judge(self, subjects: list[str], now: float, at_once: bool) -> None:
         catalog = self._catalog
         served = [each for each in subjects if each in catalog.served]
-        replies = dict(zip(served, (self._askers.map if served[1:] else map)(self._ask, served), strict=True))
+        with ThreadPoolExecutor(AT_ONCE, "sites") as pool:
+            replies = dict(zip(served, (pool.map if served[1:] else map)(self._ask, served), strict=True))
         for subject in subjects:
             known, reply = catalog.known[subject], replies.get(subject)
             if (verdict := of_reply(known, reply, now) if reply else of_absence(known.site)) is None:
@@ -111,8 +113,10 @@ class SitesSensor(Sensor):
                 self._certificates[subject] = reply.certificate
             elif verdict.state == "stopped":
                 self._certificates.pop(subject, None)
-            is_sure = at_once or subject in self._suspects or (reply and reply.timed_out)
-            (self._suspects.discard if verdict.is_fault is False else self._suspects.add)(subject)
+            since = self._suspects.setdefault(subject, now)
+            is_sure = at_once or now - since >= CONFIRM_AFTER * 0.9 or (reply and reply.timed_out)
+            if verdict.is_fault is False:
+                del self._suspects[subject]
             if verdict.is_fault and not is_sure:
                 verdict = self._verdicts.get(subject, Verdict(None, "starting", verdict.said))
             self._verdicts[subject] = verdict
