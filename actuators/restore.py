@@ -106,5 +106,6 @@ def _is_unloaded(difference: Difference) -> bool:
 
 def _does(difference: Difference, kinds: list[str]) -> str:
     if difference.kind in BY_RIGHTS:
-        return f"put back the {' and '.join(kinds)} of {difference.path}"
+        whole = " and of all in it" if difference.now and difference.now.owns_all else ""
+        return f"put back the {' and '.join(kinds)} of {difference.path}{whole}"
     return f"set {difference.path} aside" if difference.kind == "new" else f"put back {difference.path}"

@@ -12,6 +12,7 @@ from actuators.base import Refused
 from machine.known.entries import BY_RIGHTS, kinds_of_change, see
 from machine.known.good import Entry, digest
 from machine.known.reading import Place, place_of
+from machine.known.trees import Owner, hand_over, is_all_owned_by
 
 MOST_KEPT = 100  # changes whose replaced files are kept
 
@@ -29,14 +30,25 @@ class Swap(Struct, frozen=True):
     def changes_content(self) -> bool:
         return any(kind not in BY_RIGHTS for kind in kinds_of_change(self.before, self.after))
 
+    @property
+    def owners(self) -> tuple[Owner, Owner] | None:
+        """The old and the new, if all in a folder changes hands."""
+        old, new = self.before, self.after
+        return (
+            ((old.uid, old.gid), (new.uid, new.gid))
+            if old and new and old.owns_all and new.owns_all
+            else None
+        )
+
     def reversed(self) -> "Swap":
         return Swap(self.path, self.after, self.before)
 
     def progress(self) -> str:
         """One of before, after, between (owner and mode are half set) and other (someone changed it)."""
         now = see(self.path, self.role).entry
+        is_whole = not self.owners or now is None or is_all_owned_by(self.path, (now.uid, now.gid))
         for name, entry in ("before", self.before), ("after", self.after):
-            if not kinds_of_change(entry, now):
+            if is_whole and not kinds_of_change(entry, now):
                 return name
         is_same_file = not self.changes_content and not Swap(self.path, self.before, now).changes_content
         return "between" if is_same_file else "other"
@@ -50,6 +62,8 @@ class Swap(Struct, frozen=True):
                 remove = os.rmdir if self.before and self.before.form == "folder" else os.unlink
                 remove(place.name, dir_fd=place.folder)
             elif not self.changes_content:
+                if self.owners:
+                    hand_over(self.path, *self.owners)
                 _set_rights(place, self.after)
             elif self.after.form == "folder":
                 os.mkdir(place.name, 0o700, dir_fd=place.folder)

@@ -22,7 +22,6 @@ TESTS = {
     "dnsmasq": (("-C", "--conf-file"), "--test --conf-file={config}"),
     "lighttpd": (("-f",), "-t -f {config}"),
     "nft": (("-f",), "-c -f {config}"),
-    "logrotate": ((), "--debug --state /dev/null {config}"),
 }
 # These have a program of their own for it, and their usual file.
 COMPANIONS = {

@@ -130,7 +130,10 @@ class _Tests:
                 return NOBODY
             for pattern in self._search.patterns:
                 paths += [names.parent(pattern.glob), *matches(pattern)] if pattern.role else []
-            paths += [service.working_folder, *(word for word in check.argv[1:] if word.startswith("/"))]
+            paths += [
+                service.working_folder,
+                *(word for word in check.argv[1:] if re.match("/(?!dev/)", word)),
+            ]
         accounts = frozenset[int]().union(*map(controllers, filter(None, [program, *paths])))
         return NOBODY if len(accounts) > 1 else next(iter(accounts), 0 if is_of_unit else service.account)
 

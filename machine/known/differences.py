@@ -12,7 +12,7 @@ from msgspec import Struct
 from machine.known import names
 from machine.known.accounts import name_of, owner_text
 from machine.known.diffs import MaskFile, Shown, compare
-from machine.known.entries import BY_RIGHTS, UNLOADED, Seen, kinds_of_change, see
+from machine.known.entries import BY_RIGHTS, UNLOADED, Seen, kinds_of_change, see, with_contents
 from machine.known.files import COPIED
 from machine.known.good import Entry, KnownGood, Snapshot
 from machine.known.patterns import matches
@@ -74,6 +74,10 @@ class Comparison:
                 continue
             with suppress(OSError):  # as behind a folder that has become a link
                 found += self._of_path(path, entries.get(path), see(path, role, is_foreign))
+        trees = [each.path for each in found if each.kind == "owner" and each.now and each.now.owns_all]
+        found = [
+            each for each in found if each.kind != "owner" or not is_under(names.parent(each.path), trees)
+        ]
         return sorted(found, key=lambda each: (-each.at, each.path))
 
     def _versions(self) -> Iterator[Difference]:
@@ -92,6 +96,8 @@ class Comparison:
         now = seen.entry
         if not (entry := good or now) or self._is_usual(path, good, now):
             return
+        if good and now and good.owns_all and "owner" in kinds_of_change(good, now):
+            now = with_contents(path, now)
         for kind in kinds_of_change(good, now):
             old = self._store.copy(self._service.subject, good) if good else b""
             new = seen.data if now and now.form == "file" else b""
@@ -191,6 +197,8 @@ class Comparison:
             return "someone removed the unit"
         if shown.loses_secret or shown.gains_secret:
             return f"it adds a credential to {path}, or removes one"
+        if now and now.owns_all:
+            return f"it gives all in {path} another owner"
         if kind == "owner" and now and now.inode != entry.inode and controllers(names.parent(path)):
             return f"{path} is another file than it was, in a folder that another account controls"
         return ""
@@ -211,7 +219,8 @@ def _sentence(path: str, kind: str, good: Entry | None, now: Entry | None) -> st
         return f"{what}{path} {'is new' if now else 'was removed'}"
     if kind == "owner":
         was = owner_text(good.uid, good.gid)
-        return f"the owner of {path} changed from {was} to {owner_text(now.uid, now.gid)}"
+        what = f"{path} and of all in it" if now.owns_all else path
+        return f"the owner of {what} changed from {was} to {owner_text(now.uid, now.gid)}"
     if kind == "mode":
         return f"the mode of {path} changed from {good.mode:03o} to {now.mode:03o}"
     if good.content == UNLOADED:

@@ -4,10 +4,13 @@ import stat
 from contextlib import suppress
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from machine.known.files import COPIED
 from machine.known.good import Entry, digest
 from machine.known.names import parent
 from machine.known.reading import mount_at, place_of, status_of
+from machine.known.trees import is_all_owned_by
 
 BY_RIGHTS = "owner", "mode"  # the kinds of change that leave the content alone
 UNLOADED = "unloaded"  # in place of the content of a file that had been changed when it was first seen
@@ -40,6 +43,10 @@ def see(path: str, role: str, is_foreign: bool = False) -> Seen:
     while not (above := status_of(path := parent(path))):
         pass
     return Seen(None, above.st_ctime)
+
+
+def with_contents(path: str, folder: Entry) -> Entry:
+    return replace(folder, owns_all=is_all_owned_by(path, (folder.uid, folder.gid)))
 
 
 def kinds_of_change(good: Entry | None, now: Entry | None) -> list[str]:

@@ -56,6 +56,7 @@ class Search:
         self.files: dict[str, ServiceFile] = {}
         self.patterns: dict[Pattern, None] = {}
         self.programs: list[str] = []  # whose versions count
+        self.data_folders: set[str] = set()
         self.is_cut_short = False  # it may have config that was not found
         self._service, self._looks = service, 0
         self._contents: list[tuple[str, str, Accounts]] = []
@@ -190,6 +191,8 @@ class Search:
         return any([self._add(path, role, trust, depth) for path, role in matches(pattern).items()])  # noqa: C419
 
     def _add_contents(self, folder: str, role: str, trust: Accounts) -> None:
+        if role == "data":
+            self.data_folders.add(folder)
         for path in (f"{folder}/{name}" for name in names_in(folder, MOST_IN_FOLDER)):
             is_new = path not in self.files and not names.is_leftover(path)
             if base(path) == "postgresql.auto.conf":  # where ALTER SYSTEM writes

@@ -32,6 +32,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     inode: int = 0
     is_mount: bool = False
     is_foreign: bool = False
+    owns_all: bool = False  # all that lies in this data folder has its owner
 
 
 class Snapshot(Struct, frozen=True):

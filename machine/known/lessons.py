@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from machine.known.config_tests import run_tests
-from machine.known.entries import BY_RIGHTS, UNLOADED, Seen, kinds_of_change, see
+from machine.known.entries import BY_RIGHTS, UNLOADED, Seen, kinds_of_change, see, with_contents
 from machine.known.files import COPIED, Search
 from machine.known.good import Entry, Snapshot
 from machine.known.reading import status_of
@@ -36,6 +36,8 @@ class Lesson(NamedTuple):
             return replace(mine, at=other.at) == other
         for path in mine.entries.keys() | other.entries.keys():
             new, old = mine.entries.get(path), other.entries.get(path)
+            if new and old and new.owns_all != old.owns_all:
+                return False
             is_data = all(each.role == "data" for each in (new, old) if each)
             if kinds_of_change(old, new) and (not is_data or (new and old)):
                 return False
@@ -61,6 +63,8 @@ class Survey:
                 seen = see(path, file.role, file.is_foreign)
                 if (room := room - len(seen.data or b"")) < 0:
                     seen = see(path, "data" if file.role in COPIED else file.role, file.is_foreign)
+                if seen.entry and seen.entry.uid and path in self._search.data_folders:
+                    seen = seen._replace(entry=with_contents(path, seen.entry))
                 if entry := self._loaded(path, seen):
                     entries[path] = entry
                     copies |= {path: seen.data} if seen.data is not None else {}

@@ -125,7 +125,7 @@ def test_restore_puts_back_what_it_may_and_undo_brings_the_owners_version_back(g
     )
     host.run("systemctl --user start mine", "lab")
     guest.start(ONLY_WATCH)
-    learned(guest, NGINX, SHOP, MINE, "unit:backup.service", "unit:ssh.service", "container:box")
+    learned(guest, NGINX, SHOP, MINE, POSTGRES, "unit:backup.service", "unit:ssh.service", "container:box")
     host.run("systemctl stop guardian")
     assert "for root" not in copies(guest, MINE)
 
@@ -178,6 +178,9 @@ def test_restore_puts_back_what_it_may_and_undo_brings_the_owners_version_back(g
     )
     assert "part of ssh" in restore.preview("unit:ssh.service")["objection"]
     assert "run the job" in restore.make("unit:backup.service")["objection"]
+
+    host.run("systemctl stop postgresql@15-main; chown -R root: /var/lib/postgresql/15/main")
+    assert "and of all in it" in restore.make(POSTGRES)["summary"]
 
     host.run("echo b = 2 >> /srv/box/box.conf; podman restart box")
     restore.make("container:box")
