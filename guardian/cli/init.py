@@ -54,9 +54,9 @@ def init(args: argparse.Namespace) -> None:
     _say("Web logs", ", ".join(map(str, found.logs.values())))
     _look_for_broker(args, found)
     _look_for_models(args, found)
+    phone = ""
     if not args.notify and not args.yes:
-        args.notify = _ask_where_to_tell()
-    phone = "" if args.yes else _ask_for_phone(args)
+        args.notify, phone = _ask_where_to_tell(args)
     try:
         files.create(path, compose(found, args.notify, phone), 0o600)  # a notification URL is a secret
     except OSError as error:
@@ -105,13 +105,13 @@ def _ask(question: str) -> str | None:
         return None
 
 
-def _ask_for_phone(args: argparse.Namespace) -> str:
+def _ask_for_phone(args: argparse.Namespace, choice: str = "") -> str:
     from guardian.setup.phone import as_toml, walk_through
 
     def ask_secret(question: str) -> str:
         return getpass(paint(question, "cyan") + " ").strip()
 
-    return as_toml(walk_through(socket.gethostname(), _ask, ask_secret, args.telegram_url))
+    return as_toml(walk_through(socket.gethostname(), _ask, ask_secret, args.telegram_url, choice))
 
 
 def _may(args: argparse.Namespace, what: str, question: str) -> bool:
@@ -150,9 +150,13 @@ def _look_for_models(args: argparse.Namespace, found: Found) -> None:
             found.models += models
 
 
-def _ask_where_to_tell() -> list[str]:
-    while url := _ask("Where should Guardian tell you? An Apprise URL, or Enter for later:"):
-        if not (problem := _notify_problem(url)):
-            return [url]
+def _ask_where_to_tell(args: argparse.Namespace) -> tuple[list[str], str]:
+    """Apprise URLs, and the table of a phone with buttons."""
+    choices = "Type ntfy or telegram for buttons on your phone, or an Apprise URL, or Enter for later:"
+    while answer := _ask(f"Where should Guardian tell you?\n{choices}"):
+        if answer.lower() in ("ntfy", "telegram"):
+            return [], _ask_for_phone(args, answer)
+        if not (problem := _notify_problem(answer)):
+            return [answer], ""
         print(f"That is not one: {problem}")
-    return []
+    return [], ""

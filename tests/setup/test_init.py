@@ -110,7 +110,7 @@ def test_it_finds_logs_devices_and_models(init, home, broker, device, listing):
 def test_on_a_terminal_it_asks_for_each(init, home, silent, listing):
     listing.models = [{"id": "proxied", "owned_by": "openai"}]
     keyboard, terminal = pty.openpty()
-    os.write(keyboard, b"\ny\nnonsense\njson://a.invalid\n\n")
+    os.write(keyboard, b"\ny\nnonsense\njson://a.invalid\n")
     init(models=listing.url, stdin=terminal)
     os.close(keyboard), os.close(terminal)
     with pytest.raises(BlockingIOError):
