@@ -19,6 +19,8 @@ PARTS = {
     "history": history.run,
     "shapes": scan.shapes,
     "sensors": scale.sensors,
+    "devices": scale.devices,
+    "ticks": scale.ticks,
     "backlog": scale.backlog,
     "flood": mqtt.flood,
     "links": links.run,

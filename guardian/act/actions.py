@@ -8,7 +8,7 @@ from actuators.base import ActionSettings, Actuator, Arguments, Context, Publish
 from guardian.act import keys
 from guardian.act.arguments import check_arguments
 from guardian.config.reader import Wrong
-from guardian.config.tables import Config, Table, call_of
+from guardian.config.tables import Config, Rule, Table, call_of
 from guardian.io.redact import Redactor
 from plumbing.tools import Offload
 from sensors.base import Remedy
@@ -37,12 +37,14 @@ class Actions(dict[str, Actuator]):
         for name, rule in config.file.rule.items():
             for key, table in ("fix", rule.fix), ("on_clear", rule.on_clear):
                 if table is not None:
-                    self._check(f"rule.{name}.{key}", table)
+                    self._check(f"rule.{name}.{key}", table, rule if key == "fix" else None)
 
-    def _check(self, where: str, table: Table) -> None:
+    def _check(self, where: str, table: Table, fixing: Rule | None) -> None:
         if "action" not in table:
             raise Wrong(f"{where}.action", "is missing")
         action, arguments = call_of(table)
+        if fixing and keys.lacks_subject(self._config, fixing, self[action], arguments):
+            arguments["subject"] = "the incident's"
         try:
             check_arguments(self[action].parameters(), arguments)
         except Refused as error:
@@ -58,6 +60,9 @@ class Actions(dict[str, Actuator]):
 
     def draft(self, case: Case, action: str, arguments: Arguments, reason: str, **fields: Any) -> Change:
         """Blocks, and raises Refused."""
+        rule = self._config.file.rule.get(case.rule)
+        if rule and keys.lacks_subject(self._config, rule, self[action], arguments):
+            arguments = arguments | {"subject": case.subject}
         about: dict[str, Any] = {"case": case.id, "rule": case.rule, "key": case.key, "action": action}
         change = Change(
             **about, preview=Preview(arguments), summary="", reason=self._mask(reason)[:1000], **fields

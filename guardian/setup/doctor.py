@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from actuators.base import Actuator, Arguments, Refused
+from guardian.act.keys import lacks_subject
 from guardian.config.kinds import ACTIONS, SENSORS
 from guardian.config.tables import call_of
 from guardian.io import machine
@@ -117,8 +118,11 @@ def _rules(parts: Parts) -> Iterator[Check]:
     for name, rule in file.rule.items():
         for key, table in ("fix", rule.fix), ("on_clear", rule.on_clear):
             if table:
-                yield _preview(parts, f"rule.{name}.{key}", *call_of(table))
-        if rule.actions and not (rule.fix or file.model or parts.sensors.watched_by(rule).finds_faults):
+                action, arguments = call_of(table)
+                if not lacks_subject(parts.config, rule, parts.actuators[action], arguments):
+                    yield _preview(parts, f"rule.{name}.{key}", action, arguments)
+        finds_own = f"rule.{name}" in parts.config.built_in or parts.sensors.watched_by(rule).finds_faults
+        if rule.actions and not (rule.fix or file.model or finds_own):
             remedy = f'add fix = {{ action = "{rule.actions[0]}" }} with its arguments, or a [[model]]'
             yield Check(f"rule.{name}", "warn", "nothing can choose among its actions", remedy)
 
