@@ -6,7 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench import agents, history, idle, links, mqtt, reaction, scale, scan
+from bench import agents, history, idle, links, mqtt, pages, reaction, scale, scan
 from bench.contestants import missing_packages
 from bench.report import Row, Trial, hardware, table
 
@@ -17,6 +17,8 @@ PARTS = {
     "mqtt": mqtt.intake,
     "agents": agents.run,
     "history": history.run,
+    "pages": pages.run,
+    "journal": pages.journal,
     "shapes": scan.shapes,
     "sensors": scale.sensors,
     "devices": scale.devices,
