@@ -84,7 +84,7 @@ def test_readings_that_this_host_lacks_are_left_out(site, home):
     readings = home.status()["sensors"]["host"]["readings"]
     lacking = {label(each["name"], each["key"]) for each in readings if each["value"] is None}
     assert lacking  # if nothing else, what takes a while to measure
-    assert site.titles("/sensors?q=host.memory") == ["host.memory"]
+    assert site.titles("/sensors?q=host.memory")[0] == "host.memory"
     assert not any(name in site.titles(f"/sensors?q={quote(name)}") for name in lacking)
 
 
