@@ -25,16 +25,17 @@ class Habits:
         self._is_unsaved, self._saved_at = False, -math.inf
 
     def learn(self, reading: Reading) -> None:
-        for rule in self._rules.get(reading.name, ()):
-            if not is_for(rule, reading) or (value := number(reading.value, reading.unit)) is None:
-                continue
-            if (name := habit_name(rule, reading.key)) not in self._all:
-                self._all[name] = Usual.new()
-            if reading.private:
-                self._private.add(name)
-            if reading.at > (usual := self._all[name]).at and abs(value) < LARGEST:
-                usual.add(value, reading.at, rule.learn_for.total_seconds(), rule.hold.total_seconds())
-                self._is_unsaved = True
+        rules = [rule for rule in self._rules.get(reading.name, ()) if is_for(rule, reading)]
+        if not rules or (value := number(reading.value, reading.unit)) is None or abs(value) > LARGEST:
+            return
+        if (name := habit_name(rules[0], reading.key)) not in self._all:
+            self._all[name] = Usual.new()
+        if reading.private:
+            self._private.add(name)
+        if reading.at > (usual := self._all[name]).at:
+            learn_for, hold = min(rule.learn_for for rule in rules), max(rule.hold for rule in rules)
+            usual.add(value, reading.at, learn_for.total_seconds(), hold.total_seconds())
+            self._is_unsaved = True
 
     def save(self, is_last: bool) -> None:
         """The more there is, the more seldom: a crash loses only a little learning."""

@@ -120,7 +120,7 @@ class Health:
                 can_forget = bool(reading.key) and feed.sensor.interval is None and not reading.subject
                 self._trouble.setdefault(subject, Trouble(found.why, found.patience, feed.name, can_forget))
                 return False
-        if reading.value is not None or reading.warming:
+        if reading.value is not None:
             self._has_seen.add(subject)
         return True
 

@@ -118,7 +118,7 @@ class Board:
 
     def excess(self, rule: Rule, key: str) -> Excess | None:
         usual = self.habits.get(habit_name(rule, key)) if rule.unusual else None
-        excess = usual.excess if usual else None
+        excess = usual.excess if usual and not usual.is_learning(rule.learn_for.total_seconds()) else None
         return excess if excess and rule.unusual in (True, "high" if excess.is_high else "low") else None
 
     def judge(self, rule: Rule, reading: Reading, now: float, wall: float) -> Verdict:

@@ -13,7 +13,8 @@ class Scope:
         self._feeds, self._board, rules = feeds, board, config.file.rule
         self._ignored = config.file.discover.ignore if config.file.discover else ()
         self.built_in = {name for name in rules if f"rule.{name}" in config.built_in}
-        own = [rule for name, rule in rules.items() if name not in self.built_in]
+        # `unusual` sets no limit, so it must not take the place of one.
+        own = [rule for name, rule in rules.items() if name not in self.built_in and not rule.unusual]
         self._rivals: dict[str, list[Rule]] = {
             watch: [rule for rule in own if self._kind(rule.watch) == self._kind(watch)]
             for watch in {rules[name].watch for name in self.built_in}
