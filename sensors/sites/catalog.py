@@ -38,7 +38,7 @@ class Catalog:
         running = {each.pid for each in survey.servers}
         for subject, known in list(self.known.items()):
             site = known.site
-            has_dropped_it = (site.server, site.served_by) in serving or site.pid in running
+            has_dropped_it = (site.server, site.served_by) in serving
             if subject not in found and (has_dropped_it or site.server == "app"):
                 del self.known[subject]
         for subject, site in found.items():

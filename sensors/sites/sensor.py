@@ -106,15 +106,15 @@ class SitesSensor(Sensor):
             replies = dict(zip(served, (pool.map if served[1:] else map)(self._ask, served), strict=True))
         for subject in subjects:
             known, reply = catalog.known[subject], replies.get(subject)
-            if (verdict := of_reply(known, reply, now) if reply else of_absence(known.site)) is None:
+            lasted = now - self._suspects.setdefault(subject, now)
+            if (verdict := of_reply(known, reply, now) if reply else of_absence(known.site, lasted)) is None:
                 del catalog.known[subject]
                 continue
             if reply and reply.certificate:
                 self._certificates[subject] = reply.certificate
             elif verdict.state == "stopped":
                 self._certificates.pop(subject, None)
-            since = self._suspects.setdefault(subject, now)
-            is_sure = at_once or now - since >= CONFIRM_AFTER * 0.9 or (reply and reply.timed_out)
+            is_sure = at_once or lasted >= CONFIRM_AFTER * 0.9 or (reply and reply.timed_out)
             if verdict.is_fault is False:
                 del self._suspects[subject]
             if verdict.is_fault and not is_sure:

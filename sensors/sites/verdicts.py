@@ -9,6 +9,7 @@ from machine.site import Reply, Site
 from machine.units import unit
 
 NEW_NORMAL_AFTER = 86400.0  # seconds, after which a 403 or 404 is taken to be meant
+END_TAKES = 30.0  # seconds from a server's closing its ports to its unit's end
 NOT_IMPLEMENTED = 501  # as small servers answer to HEAD
 
 
@@ -47,8 +48,8 @@ def of_reply(known: Known, reply: Reply, now: float) -> Verdict:
     return Verdict(False, "serving", f"answers {status}")
 
 
-def of_absence(site: Site) -> Verdict | None:
-    """For a site whose server does not run. None if it is gone for good."""
+def of_absence(site: Site, lasted: float) -> Verdict | None:
+    """For a site whose server has served nothing for that many seconds. None if it is gone for good."""
     stopped = Verdict(False, "stopped", f"is stopped, as {site.served_by.partition(':')[2]} is")
     refusing = Verdict(True, "unreachable", f"refuses connections, as {site.server} is not running")
     try:
@@ -64,7 +65,8 @@ def of_absence(site: Site) -> Verdict | None:
         return Verdict(None, "unknown", f"is out of sight, as {site.served_by} is")
     if service.active_state == "failed" or service.sub_state.startswith("auto-restart"):
         return refusing
-    if service.has_job or service.active_state in ("activating", "deactivating", "reloading"):
+    if service.active_state == "inactive" and not service.has_job:
+        return stopped
+    if service.active_state != "active" or lasted < END_TAKES:
         return Verdict(None, "starting", "waits for its server")
-    # A unit that goes on without the server, as cron does, only happened to start it.
-    return stopped if service.active_state == "inactive" else None
+    return None  # its config has no sites now, or the unit only happened to start it, as cron may
