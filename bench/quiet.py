@@ -53,7 +53,7 @@ EVENTS = {
     "compose up": "compose up --detach --force-recreate",
     "one-shot containers and units": f"""
         podman run --rm {ONE_SHOT} true; podman run {ONE_SHOT} echo done
-        compose run --rm --no-deps -T search true; systemd-run --wait true
+        systemd-run --wait true
     """,
     "the owner's stop": "systemctl stop thumbd; as_lab systemctl --user stop feeds; podman stop -t 1 spare",
     "Guardian's restart": "systemctl restart guardian",

@@ -11,9 +11,12 @@ from machine import sockets
 from machine.socket_table import ESTABLISHED, LISTENING, inet_rows, unix_rows
 from machine.units import subject_of
 from plumbing.words import span
+from sensors.systemd.watcher import MAX_UNITS
 
 STOPPED_FOR = 2.0  # seconds, since a throttle or a debugger stops a process for moments
 UNDRAINED_FOR = 8.0
+AT_ONCE = 40  # processes that each look reads. More take turns, a third at a time.
+TURNS = 3
 _NEVER_ACCEPTS = "conmon"  # it only keeps a container's port reserved
 
 
@@ -31,6 +34,8 @@ class Hangs:
         self._still: dict[int, tuple[bytes, float]] = {}  # by pid: its state and CPU time, and since when
         self._queues: dict[int, _Queue] = {}  # by the listener's inode
         self._listening: set[int] = set()
+        self._asked: set[int] = set()  # the processes that were looked at since the last new listener
+        self._turn = 0
         self.is_in_doubt = False  # another look should follow soon
 
     def look(self, pids: Mapping[str, int], now: float) -> dict[str, str]:
@@ -41,7 +46,10 @@ class Hangs:
         return {subject: why for subject, why in found.items() if subject in pids}
 
     def listens(self, pid: int) -> bool:
-        """Whether it holds one of the listening sockets of the last look."""
+        """Whether it holds one of the listening sockets of the last look. Only a new one changes a no."""
+        if pid in self._asked:
+            return False
+        self._asked.add(pid)
         with suppress(OSError), os.scandir(f"/proc/{pid}/fd") as files:
             links = (str(Path(file.path).readlink()) for file in files)
             return any(int(link[8:-1]) in self._listening for link in links if link.startswith("socket:["))
@@ -49,8 +57,10 @@ class Hangs:
 
     def _stuck(self, pids: Mapping[str, int], now: float) -> dict[str, str]:
         before, self._still, found = self._still, {}, {}
+        turns, self._turn = TURNS if len(pids) > AT_ONCE else 1, self._turn + 1
         for subject, pid in pids.items():
-            if not (state := _halted(pid)):
+            is_due = pid in before or (pid + self._turn) % turns == 0
+            if not (is_due and (state := _halted(pid))):
                 continue
             last, since = before.get(pid, (state, now))
             self._still[pid] = state, (since := since if last == state else now)
@@ -64,7 +74,9 @@ class Hangs:
 
     def _undrained(self, now: float) -> dict[str, str]:
         tcp, unix = list(inet_rows(socket.IPPROTO_TCP, LISTENING)), list(unix_rows(LISTENING))
-        self._listening = {row.inode for rows in (tcp, unix) for row in rows}
+        known, self._listening = self._listening, {row.inode for rows in (tcp, unix) for row in rows}
+        if self._listening - known or len(self._asked) > MAX_UNITS:
+            self._asked.clear()
         waiting: dict[int, tuple[int | str, int]] = {
             row.inode: (row.port, row.queue) for row in tcp if row.queue
         }
