@@ -1,10 +1,11 @@
 """The stored records. Fields named `..._at` are on the timeline; `opened` and `closed` are dates."""
 
+import hashlib
 import os
 from enum import StrEnum
 from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct, field, json
 
 QUESTIONS = "(ask)"  # their `rule`, in the ledger and the journal; no rule can have this name
 EVERYTHING = "*"  # the name in a silence of all
@@ -185,6 +186,12 @@ class Change(Struct, kw_only=True):
     def stands(self) -> bool:
         return self.state in MADE and not self.undone
 
+    @property
+    def sight(self) -> str:
+        """Names this very preview, so that an answer from afar counts only for what was shown."""
+        shown = self.id, self.action, self.preview, self.summary, self.diff, self.objection
+        return hashlib.sha256(json.encode(shown, order="sorted")).hexdigest()[:32]
+
     def object(self, objection: str) -> None:
         if objection not in self.objection:
             self.objection = "; ".join(filter(None, (self.objection, objection)))
@@ -223,6 +230,7 @@ class Request(Struct, frozen=True):
     by: str = ""  # who gave it and through what, for the journal
     seconds: float | None = None  # of a silence or a pause
     window: str = ""  # of a silence that recurs: "sun 02:00-04:00"
+    sight: str = ""  # of the preview that is approved or denied
 
 
 class Answer(Struct, frozen=True):

@@ -76,6 +76,8 @@ class Orders:
             raise Declined(
                 f"it is not waiting for approval; it is {change.state}: {change.note or change.summary}"
             )
+        if request.sight not in ("", change.sight):
+            raise Declined("the change is no longer the one that was shown; look at it again")
         return change
 
     def _approve(self, request: Request) -> Answer:

@@ -34,7 +34,7 @@ COMMANDS = {
     "runbooks": ("control", "list, print or forget learned fixes"),
     "ask": ("ask", "ask a question, or hold a conversation"),
     "web": ("web", "print the web page's address and a sign-in link"),
-    "fleet": ("fleet", "show every Guardian that shares the broker"),
+    "fleet": ("fleet", "show every Guardian on the broker, enrol them, and give them orders"),
     "eval": ("eval", "score a model in the fault lab"),
     "service": ("service", "write a systemd unit from the config, and start it"),
     "backup": ("backup", "copy the state while Guardian runs, or bring a copy back"),

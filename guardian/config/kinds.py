@@ -86,6 +86,7 @@ SENSORS = Kinds(
         "container": "sensors.containers.sensor:ContainerSensor",
         "dns": "sensors.probes.dns:DnsSensor",
         "file": "sensors.probes.file:FileSensor",
+        "fleet": "sensors.fleet:FleetSensor",
         "host": "sensors.host.sensor:HostSensor",
         "http": "sensors.probes.http:HttpSensor",
         "journald": "sensors.logs.journald:JournaldSensor",

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from msgspec.structs import replace
 
-from guardian.config import locate, stand_ins
+from guardian.config import fleet, locate, stand_ins
 from guardian.config.including import Spread
 from guardian.config.kinds import ACTIONS, SENSORS, Kinds
 from guardian.config.reader import Reader, Wrong, nearest
@@ -60,6 +60,13 @@ def _build(path: Path | None, table: Table, reader: Reader) -> Config:
             if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
                 raise Wrong(f"{kind}.{name}", "a name has at most 64 letters, digits, _ and -")
     built_in, added = stand_ins.names(file), stand_ins.tables_to_add(file) if file.discover else {}
+    state_dir = locate.state_dir(path, table)
+    if is_enrolled := bool(file.mqtt) and os.access(state_dir / fleet.ROSTER, os.F_OK):
+        if fleet.SENSOR in file.sensor:
+            raise Wrong(f"sensor.{fleet.SENSOR}", "the fleet has a sensor of this name; rename yours")
+        for kind, named in fleet.TABLES.items():
+            unwritten = {name: each for name, each in named.items() if name not in getattr(file, kind)}
+            added[kind] = added.get(kind, {}) | unwritten
     if added:
         more = reader.read(added, File, "")
         file = replace(file, **{kind: getattr(file, kind) | getattr(more, kind) for kind in added})
@@ -67,7 +74,7 @@ def _build(path: Path | None, table: Table, reader: Reader) -> Config:
     config = Config(
         path=path,
         folder=reader.folder,
-        state_dir=locate.state_dir(path, table),
+        state_dir=state_dir,
         name=file.name or socket.gethostname(),
         zone=_zone(file.timezone),
         file=file,
@@ -76,6 +83,7 @@ def _build(path: Path | None, table: Table, reader: Reader) -> Config:
         secrets=tuple(reader.secrets + _plain_secrets(file)),
         secret_files=tuple(reader.secret_files),
         built_in=built_in,
+        is_enrolled=is_enrolled,
     )
     _check_references(config)
     return config

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, field
 
+from guardian.config.fleet import Fleet
 from guardian.config.mqtt import MqttSettings
 from guardian.config.notify import Notify
 from guardian.config.reader import Wrong
@@ -276,6 +277,7 @@ class File(Struct, frozen=True, kw_only=True):
     model: tuple[Model, ...] = ()
     limits: Limits = Limits()
     mqtt: MqttSettings | None = None
+    fleet: Fleet = Fleet()
     discover: Discover | None = None
     evidence: EvidenceSettings = EvidenceSettings()
     sensor: dict[str, Table] = {}
@@ -329,6 +331,7 @@ class Config(Struct, frozen=True, kw_only=True):
     secret_files: tuple[Path, ...]
     included: tuple[Path, ...] = ()  # the files and folders that `include` names, and the files in those
     built_in: frozenset[str] = frozenset()  # the tables that `[discover]` added, such as "rule.unit"
+    is_enrolled: bool = False  # in a fleet
 
     def parts(self) -> list[Part]:
         return [*self.sensors.values(), *self.actions.values()]
