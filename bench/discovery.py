@@ -61,11 +61,12 @@ def run(trial: Trial) -> Iterator[Row]:
         yield Row(f"Idle CPU with {size}", "ms a minute", cost, "monit", monits, most=0.5)
         yield Row("What Podman's API service spends meanwhile", "ms a minute", engines)
         yield Row(f"Idle memory with {size}", "MiB", held, "monit", memory(theirs), limit=MOST_MIB)
-        delays = [_crash(guest, n) for n in range(1, trial.size(9, 3) + 1)]
-        ms, monits_ms = (1000 * median(each) for each in zip(*delays, strict=True))
-        yield Row("From a unit's crash to its incident", "ms", ms, "monit", monits_ms, most=0.1)
+        crashed = range(1, trial.size(9, 3) + 1)
+        yield _delay("", [_crash_alone(guest, n) for n in crashed])
+        _crash(guest, UNITS)  # now each incident waits to learn whether it is a symptom
+        yield _delay(", while another is open", [_crash(guest, UNITS - n) for n in crashed])
 
-        guest.host.run(f"systemctl start $(seq -f u%g {len(delays)}); systemctl stop guardian peer")
+        guest.host.run(f"systemctl start $(seq -f u%g {UNITS}); systemctl stop guardian peer")
         _add(guest, 1, times)
         ours, theirs = _start(guest, times)
         larger, monits, _ = _idle(guest, seconds, ours, theirs)
@@ -107,6 +108,18 @@ def _idle(guest: Guest, seconds: float, *pids: int) -> list[float]:
     spent = [(cpu(pid) - was) * 60_000 / seconds for pid, was in zip(pids, before, strict=True)]
     expect("incidents at rest", guest.status()["incidents"], [])
     return spent
+
+
+def _delay(when: str, delays: list[tuple[float, float]]) -> Row:
+    ours, theirs = (1000 * median(each) for each in zip(*delays, strict=True))
+    return Row(f"From a unit's crash to its incident{when}", "ms", ours, "monit", theirs, most=0.1)
+
+
+def _crash_alone(guest: Guest, n: int) -> tuple[float, float]:
+    delays = _crash(guest, n)
+    guest.host.run(f"systemctl start u{n}")
+    guest.see("closed", n)
+    return delays
 
 
 def _crash(guest: Guest, n: int) -> tuple[float, float]:

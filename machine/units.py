@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, convert, to_builtins
 
 from machine.bus import ROOT, SYSTEM, Bus, locate, manager_of, managers
 
@@ -194,7 +194,9 @@ def name_at(path: str) -> str:
 def read(bus: Bus, name: str) -> Unit:
     properties = bus.properties(path_of(name))
     try:
-        return _unit(bus, properties)
+        found = _unit(bus, properties)
+        # A user's manager may say anything, so the types are checked.
+        return convert(to_builtins(found), Unit) if found.manager else found
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise OSError(f"{bus.manager} describes {name} in an unknown way: {error!r}") from None
 
@@ -207,6 +209,8 @@ def _unit(bus: Bus, has: dict[str, Any]) -> Unit:
         return math.inf if has.get(key, 0) == _NEVER else float(has.get(key, 0) / 1e6)
 
     account = bus.manager.account
+    pid = int(has.get("MainPID", 0))
+    is_its_own = not account or subject_of(pid).startswith(bus.manager.subject(""))
     changed = seconds("StateChangeTimestamp")
     was_reloaded = has["SubState"] == "running" and changed > seconds("ActiveEnterTimestamp")
     # Those of a user's unit lie in places that only that user's environment names.
@@ -236,7 +240,7 @@ def _unit(bus: Bus, has: dict[str, Any]) -> Unit:
         account=account or has.get("User") or "root",  # a user's manager may claim anything
         group="" if account else has.get("Group", ""),
         dynamic_account=has.get("DynamicUser", False),
-        main_pid=int(has.get("MainPID", 0)),
+        main_pid=pid if is_its_own else 0,
         control_group=has.get("ControlGroup", ""),
         pid_file=has.get("PIDFile", ""),
         commands=tuple(

@@ -15,6 +15,7 @@ from sensors.systemd.errors import PER_SECOND, WORDS, Bursts, Error, error_in, i
 
 MAX_WAITING = 10_000  # errors between two polls; the oldest go
 MAX_ENTRY = 64 * 1024  # bytes
+RETRY = 120  # seconds between two starts of journalctl
 
 # It spares most lines from being decoded.
 _WORTH_A_LOOK = re.compile(rf'{WORDS}|"priority" ?: ?"[0-3]"|"message" ?: ?\['.encode())
@@ -25,13 +26,15 @@ class Errors:
         self.unseen: list[str] = []
         self._mask, self._bursts = mask, Bursts(mask)
         self._follower: _Follower | None = None
+        self._retry_at = 0.0
 
     def look(self, subjects: Container[str]) -> dict[str, str]:
         """The latest new error of each of these that is in a burst."""
         while self._follower and self._follower.errors:
             if (error := self._follower.errors.popleft()).subject in subjects:
                 self._bursts.add(error)
-        if self._follower is None or self._follower.has_ended:
+        if (self._follower is None or self._follower.has_ended) and time.monotonic() >= self._retry_at:
+            self._retry_at = time.monotonic() + RETRY
             self._follow()
         return {
             subject: error for subject, error in self._bursts.look(time.time()).items() if subject in subjects

@@ -74,7 +74,7 @@ class Watcher:
             try:
                 with Bus(self.manager, signals=True) as self._bus:
                     self._follow(self._bus)
-            except (OSError, LookupError, TypeError, ValueError) as error:  # a user's may say anything
+            except Exception as error:  # a user's may say anything
                 if not self.failure:
                     self.failing_since = time.monotonic()
                     self._wake()
@@ -83,12 +83,13 @@ class Watcher:
             self._stopping.wait(RETRY if time.monotonic() - self.failing_since < 60 else 15 * RETRY)
 
     def _follow(self, bus: Bus) -> None:
-        self._read.clear()
-        self._history.clear()
-        self._states.clear()
+        for held in self._read, self._history, self._states, self._changed, self._to_refresh:
+            held.clear()
         self._refresh_all(bus)
         while not self._stopping.is_set():
             waiting = self._changed or self._to_refresh
+            if max(len(waiting), len(self._known)) > MAX_UNITS:
+                raise OSError(f"it has more than {MAX_UNITS:,} units")
             if not waiting and (self.failure or not self.has_tried.is_set()):
                 self.failure, self.has_seen = None, True
                 self.has_tried.set()
@@ -99,11 +100,8 @@ class Watcher:
                 self._hear(bus, signal)
 
     def _refresh_all(self, bus: Bus) -> None:
-        listed = units.listed(bus, KINDS)
-        if len(listed) > MAX_UNITS:
-            raise OSError(f"it has more than {MAX_UNITS:,} units")
         self._to_refresh |= dict.fromkeys(self._known)
-        for name, (active, _) in listed.items():
+        for name, (active, _) in units.listed(bus, KINDS).items():
             if self._is_wanted(name) and (active == "failed" or name.endswith((".service", ".timer"))):
                 self._to_refresh[name] = None
 
@@ -156,7 +154,7 @@ class Watcher:
             if name.endswith(".timer") and name in self._read:
                 self._changed[name] = None  # its next run may have moved
             return
-        state = has["ActiveState"], has["SubState"], has.get("Job", (0,))[0]
+        state = str(has["ActiveState"]), str(has["SubState"]), has.get("Job", (0,))[0]
         # Reading a unit that is not loaded makes systemd announce it, which must not lead to another read.
         if state != self._states.get(name, ("inactive", "dead", 0)):
             self._states[name] = state

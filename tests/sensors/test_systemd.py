@@ -1,5 +1,6 @@
 """What a test host cannot stage for the systemd sensor: kills for memory, a long past, and no systemd."""
 
+import dataclasses
 import json
 import os
 import time
@@ -35,7 +36,16 @@ def watch(tmp_path, monkeypatch):
         (tmp_path / name).write_text(text)
     (tmp_path / "journalctl").chmod(0o700)
     rigs = []
-    yield lambda **settings: rigs.append(Rig(SystemdSensor, "units", **settings)) or rigs[-1]
+
+    def start(cursor=None, **settings):
+        class Restarted(SystemdSensor):
+            def __init__(self, settings, context):
+                super().__init__(settings, dataclasses.replace(context, cursor=cursor))
+
+        rigs.append(Rig(Restarted, "units", **settings))
+        return rigs[-1]
+
+    yield start
     for rig in rigs:
         rig.sensor.close()
 
@@ -77,6 +87,25 @@ def test_kills_for_memory_are_a_fault_also_while_systemd_keeps_restarting(manage
         now = int(time.monotonic() * 1e6)
         manager.set("app.service", **RUNS_AGAIN, ActiveEnterTimestampMonotonic=now)
     assert rig.expect(True, key="app.service").state == "out of memory"
+
+
+def test_a_run_that_fell_while_the_host_was_off_is_missed_until_the_job_runs(manager, watch):
+    def days(count):
+        return int((time.time() + count * 86400) * 1e6)
+
+    never = dict.fromkeys(
+        ["LastTriggerUSec", "NextElapseUSecMonotonic", "AccuracyUSec", "RandomizedDelayUSec"], 0
+    )
+    timer = never | {"SubState": "waiting", "TimersCalendar": [], "TimersMonotonic": [], "Persistent": False}
+    manager.set("backup.service", ActiveState="inactive", SubState="dead", TriggeredBy=["backup.timer"])
+    manager.set("backup.timer", **timer, Triggers=["backup.service"], NextElapseUSecRealtime=days(-0.5))
+    cursor = watch().report.cursor
+    manager.set("backup.timer", InactiveExitTimestamp=days(0), NextElapseUSecRealtime=days(0.5))
+
+    rig = watch(cursor=cursor)
+    assert rig.get(key="backup.timer").title.startswith("backup.timer missed its run of")
+    manager.set("backup.service", ActiveState="activating", SubState="start", InactiveExitTimestamp=days(0))
+    rig.expect(False, key="backup.timer")
 
 
 def test_dependencies_are_real_services_and_mounts(manager, watch):
