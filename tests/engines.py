@@ -6,6 +6,7 @@ import socketserver
 import struct
 import threading
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs, urlsplit
@@ -120,7 +121,8 @@ class Handler(BaseHTTPRequestHandler):
             if event["Action"].partition(":")[0] in actions:
                 line = json.dumps(event).encode() + b"\n"
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(line), line))
-        self.wfile.write(b"0\r\n\r\n")
+        with suppress(BrokenPipeError):  # the sensor was closed first
+            self.wfile.write(b"0\r\n\r\n")
 
     def reply(self, status, body):
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
