@@ -1,12 +1,13 @@
 """Runs the parts that are named, or all but the opt-in ones, and prints one Markdown table."""
 
 import argparse
+import os
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from bench import agents, history, idle, links, mqtt, pages, reaction, scale, scan
+from bench import agents, discovery, history, idle, links, mqtt, pages, reaction, scale, scan
 from bench.contestants import missing_packages
 from bench.report import Row, Trial, hardware, table
 
@@ -28,6 +29,8 @@ PARTS = {
     "links": links.run,
 }
 OPT_IN = {"backlog-10gb": scale.huge_backlog}
+# It boots a test host, which takes root.
+(OPT_IN if os.geteuid() else PARTS)["discovery"] = discovery.run
 
 
 def main() -> int:

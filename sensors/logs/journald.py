@@ -1,6 +1,5 @@
 """Watches the systemd journal, through `journalctl --follow`."""
 
-import contextlib
 import fnmatch
 import glob
 import itertools
@@ -13,10 +12,12 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import msgspec
 
+from machine.unit_log import environment, field_bytes
+from machine.units import own_subject
 from plumbing.needs import Needs
 from plumbing.programs import capture
 from sensors.base import Context, Report, Sensor, SensorSettings
@@ -117,7 +118,7 @@ class JournaldSensor(Sensor):
     def recent(self, count: int) -> list[str]:
         command = [*self._command, *self._of_units, f"--lines={count}"]
         try:
-            done = capture(command, 10, _environment())
+            done = capture(command, 10, environment())
         except OSError:
             return []
         skipped_unit = own_unit()
@@ -195,7 +196,7 @@ class _Follower:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             bufsize=0,
-            env=_environment(),
+            env=environment(),
         )
         self._chunks: queue.Queue[bytes] = queue.Queue(BATCH // _CHUNK)
         self._partial: bytes | None = b""  # None inside an entry that is too large
@@ -230,11 +231,6 @@ class _Follower:
         self.ended.set()
 
 
-def _environment() -> dict[str, str]:
-    """Without the daemon's keys, and in the language whose complaints are recognised."""
-    return {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C"}
-
-
 def _blocks(entries: list[_Entry]) -> dict[str, bytes]:
     lines: dict[str, list[bytes]] = defaultdict(list)
     for entry in entries:
@@ -259,7 +255,7 @@ def _unit_filter(settings: JournaldSettings) -> Callable[[_Record], bool]:
 
 def _entry(line: bytes, own_unit: str, is_wanted: Callable[[_Record], bool]) -> _Entry | None:
     try:
-        record = {name: _bytes(value) for name, value in msgspec.json.decode(line, type=dict).items()}
+        record = {name: field_bytes(value) for name, value in msgspec.json.decode(line, type=dict).items()}
         cursor, written = record["__CURSOR"].decode(), int(record["__REALTIME_TIMESTAMP"]) / 1e6
     except (ValueError, KeyError):
         return None
@@ -284,17 +280,5 @@ def _entry(line: bytes, own_unit: str, is_wanted: Callable[[_Record], bool]) -> 
     return _Entry(cursor, source, lines, written)
 
 
-def _bytes(value: Any) -> bytes:
-    """A field is text, null, an array of byte values, or an array of those where it is repeated."""
-    if isinstance(value, list):
-        return bytes(value) if value and isinstance(value[0], int) else b" ".join(map(_bytes, value))
-    return b"" if value is None else str(value).encode()
-
-
 def own_unit() -> str:
-    """The service whose main process this is. A shell's or terminal's service is not Guardian's own."""
-    with contextlib.suppress(OSError):
-        if os.environ.get("SYSTEMD_EXEC_PID") == str(os.getpid()) or "NOTIFY_SOCKET" in os.environ:
-            units = re.findall(r"/([^/\n]+\.service)", Path("/proc/self/cgroup").read_text())
-            return str(units[-1]) if units else ""
-    return ""
+    return own_subject().removeprefix("unit:").rpartition("/")[2]
