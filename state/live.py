@@ -88,7 +88,7 @@ class LiveFile:
     def write(self, snapshot: Snapshot) -> None:
         body = msgspec.json.encode(snapshot)
         if len(body) > self._size:
-            self._size = len(body) + 2048
+            self._size = len(body) * 3 // 2 + 2048
         fcntl.flock(self._fd, fcntl.LOCK_EX)
         with suppress(OSError):
             os.pwrite(self._fd, body.ljust(self._size), 0)

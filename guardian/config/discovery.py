@@ -23,6 +23,7 @@ def built_in_tables(file: File, discover: Discover) -> dict[str, dict[str, Table
         tables["action"][name]["gate"] = "auto"
     for rule in tables["rule"].values():
         rule.setdefault("for", f"{discover.hold.total_seconds():f}".rstrip("0").rstrip(".") + "s")
+        rule.setdefault("verify_within", "1m")
         rule.setdefault("diagnose", rule["watch"].startswith("host."))  # code cannot say why a host is busy
         rule["actions"] = [name for name in rule.get("actions", remedies) if name not in file.action]
     return {

@@ -34,7 +34,7 @@ class Graph:
         self._subject_of: dict[tuple[str, str], str] = {}
         self._learned: Learned = book.store.get("learned_links", Learned, Learned())
         self._stored: dict[str, list[str]] = {}
-        self._look_at = math.inf
+        self._look_at, self._has_looked = math.inf, False
         self.standings: dict[str, Standing] = {}
 
     def take(self, sensor: Sensor, report: Report) -> None:
@@ -63,7 +63,7 @@ class Graph:
         since = self._book.wall if was_well else before.since if before else None
         self.standings[subject] = Standing(worst.state, worst.title * bool(faults), worst.detail, since)
         if subject.startswith(("unit:", "container:")) and not self.standings[subject].is_down:
-            self._look_at = min(self._look_at, self._book.now + SETTLE)
+            self._look_at = min(self._look_at, self._book.now + SETTLE * self._has_looked)
 
     def is_troubled(self, apart_from: str) -> bool:
         """Whether another subject is broken, or has been seen to stop."""
@@ -96,7 +96,8 @@ class Graph:
         if self._book.now >= self._look_at and not self._jobs.is_busy_with("graph"):
             from machine import wiring
 
-            self._look_at = self._book.now + LOOK_EVERY
+            self._look_at = self._book.now + (LOOK_EVERY if self._has_looked else SETTLE)
+            self._has_looked = True
             self._jobs.run("graph", wiring.survey, self._learn, lambda _why: {}, "graph")
         return math.inf if self._jobs.is_busy_with("graph") else self._look_at
 
@@ -127,3 +128,8 @@ def stored_scene(store: Store) -> Scene:
     """For another process than the daemon, which knows no standings."""
     learned: Learned = store.get("learned_links", Learned, Learned())
     return Scene({}, store.get("graph", dict[str, list[str]], {}), learned.holders, learned.logs)
+
+
+def is_secondhand(subject: str, standing: Standing | None) -> bool:
+    """Whether its fault is of a kind that is most often another's doing."""
+    return subject.startswith("site:") or (standing is not None and standing.state == NOISY)

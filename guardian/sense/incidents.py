@@ -7,7 +7,7 @@ from typing import Any
 from guardian.config.tables import Config
 from guardian.core.book import Book
 from guardian.core.machines import Step
-from guardian.sense.graph import Graph
+from guardian.sense.graph import Graph, is_secondhand
 from guardian.sense.rules import Board
 from guardian.sense.sensors import Sensors
 from guardian.sense.silences import Silences
@@ -131,7 +131,11 @@ class Incidents:
         if not self.is_investigated(case):
             return bool(self._rules[case.rule].depends_on)
         is_alone = len(self._book.incidents()) == 1 and not self._graph.is_troubled(apart_from=case.subject)
-        return bool(self._rules[case.rule].depends_on) or case.subject.startswith("site:") or not is_alone
+        return (
+            bool(self._rules[case.rule].depends_on)
+            or is_secondhand(case.subject, self._graph.standings.get(case.subject))
+            or not is_alone
+        )
 
     def announce(self, case: Case) -> None:
         book, case.untold = self._book, False

@@ -10,6 +10,7 @@ from guardian.sense.senses import Senses
 from machine.causes.base import NOISY, Cause, Scene
 from state.records import Case, CaseState
 
+FIRST_SIGHT = 12  # seconds
 MOST_GROUNDS = 8
 MOST_CHARS = 1500  # of each
 _HANDED_OVER = (CaseState.ALERTED, CaseState.ESCALATED)
@@ -23,6 +24,7 @@ class Investigations:
         self._book, self._jobs, self._senses, self._investigate = book, jobs, senses, investigate
         self._found: dict[str, Cause] = {}  # by case, for as long as it has taken no further step
         self._seen_as: dict[str, str] = {}  # by case: the state of its subject when it was looked into
+        self._started_at = book.now
         book.on_case(self._moved)
 
     def _moved(self, case: Case, step: Step) -> None:
@@ -39,8 +41,22 @@ class Investigations:
             if case.state in _HANDED_OVER and self._has_broken_down(case):
                 self._book.move(case, Step.RESUME)
             is_wanted = case.state == CaseState.OPEN and case.id not in self._found
-            if is_wanted and not self._jobs.is_busy_with(case.id) and self._is_still_wrong(case):
+            if (
+                is_wanted
+                and not self._jobs.is_busy_with(case.id)
+                and self._sees_host()
+                and self._is_still_wrong(case)
+            ):
                 self._start(case)
+
+    def _sees_host(self) -> bool:
+        """Just after a start, a symptom may be in sight before its cause is."""
+        unread = any(
+            feed.reported_at is None and feed.sensor.finds_faults for feed in self._senses.feeds.values()
+        )
+        return self._book.now > self._started_at + FIRST_SIGHT or not (
+            unread or self._jobs.is_busy_with("graph")
+        )
 
     def _has_broken_down(self, case: Case) -> bool:
         """A service that only logged errors when it was looked into is another matter once it is down."""

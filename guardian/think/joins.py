@@ -1,16 +1,19 @@
 """One incident for each cause. The others join it, and get no change, model call or message of their own."""
 
 import math
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from guardian.act.undoing import lapse
 from guardian.config.tables import Config, Rule
 from guardian.core.book import Book
 from guardian.core.machines import CASES, Step
+from guardian.sense.graph import is_secondhand
 from guardian.sense.incidents import LAST_WORDS
 from guardian.sense.rules import Verdict
 from guardian.sense.senses import Senses
 from state.records import Case, CaseState, ChangeState, Evidence
+from state.store import StorageError
 
 LATE_CAUSE = 15  # seconds beyond its `for`, by which a cause that is in sight has an incident
 RECOVERY = 15  # seconds for a symptom to clear after its cause has
@@ -32,12 +35,32 @@ class Joins:
                 continue
             if case.state == CaseState.JOINED and not rule.depends_on:  # what it blamed has been mended
                 self._see_off(case, rule)
-            elif leader := self._leader(case, rule):
+            elif leader := self._just_mended(case) or self._leader(case, rule):
                 self._join(case, leader)
             elif case.joined_to:
                 self._see_off(case, rule)
             elif case.untold and not self._awaits_cause(case, rule):
                 self._senses.incidents.announce(case)
+
+    def _just_mended(self, case: Case) -> Case | None:
+        """Errors and bad replies from before a fix took hold may be noticed only after it."""
+        book, standing = self._book, self._senses.graph.standings.get(case.subject)
+        if not (case.untold and standing and standing.since and is_secondhand(case.subject, standing)):
+            return None
+        began = book.now - (book.wall - standing.since)
+        for change in book.recent.values():
+            ended = book.now if change.state == ChangeState.ACTING else change.ended_at or -math.inf
+            is_in_its_wake = began < ended + LAST_WORDS and book.now < ended + self._hold + RECOVERY
+            if (
+                is_in_its_wake
+                and change.purpose == "fix"
+                and (change.rule, change.key) != (case.rule, case.key)
+            ):
+                with suppress(StorageError):
+                    mended = book.cases.get(change.case) or book.store.case(change.case)
+                    if mended and mended.cause:
+                        return mended
+        return None
 
     def _leader(self, case: Case, rule: Rule) -> Case | None:
         if not (rule.depends_on or case.blames):

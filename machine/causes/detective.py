@@ -1,6 +1,8 @@
 """Goes from a fault to its deepest cause. The first explanation that the host bears out is taken."""
 
+import itertools
 import re
+import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -9,7 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from machine import sockets
-from machine.causes import changes, obstacles, signs, typos, websites
+from machine.causes import changes, databases, obstacles, signs, syntax, typos, websites
 from machine.causes.base import Cause, Lenses, Option, Scene, Standing
 from machine.causes.service import Service, is_service, name_of
 from machine.causes.space import why_full
@@ -73,6 +75,8 @@ class Detective:
         services = [self._service(each) for each in reversed(behind)]
         for service in services[:1]:
             service.replies = websites.error_page(subject)
+        if services[1:] and services[0].replies:  # the error is the app's own, so its server works
+            services.pop()
         standing = self._standing(subject)
         return (
             websites.firewall(subject) or self._explain(services) or websites.unexplained(standing, services)
@@ -100,6 +104,7 @@ class Detective:
 
     def _explain(self, services: list[Service]) -> Cause | None:
         checks: tuple[Check, ...] = (
+            obstacles.absent_mount,
             obstacles.full_mount,
             lambda service: signs.shown(service, signs.GRAVE),
             self._recovering,
@@ -107,23 +112,28 @@ class Detective:
             self._taken_port,
             self._outdated_login,
             changes.loaded_change,
+            changes.changed_names,
             typos.cannot_start,
             obstacles.denied,
             self._wrong_address,
             obstacles.missing,
             obstacles.out_of_files,
-            lambda service: typos.refused_config(service) if service.has_ended else None,
+            lambda service: syntax.refused_config(service) if service.has_ended else None,
             self._needed_is_down,
             self._needed_has_changed,
+            lambda service: databases.hoarded_connections(service, self._others(service)),
             lambda service: None if service.has_ended else changes.unloaded_change(service, self._began),
             lambda service: signs.shown(service, signs.LASTING),
         )
-        for check in checks:
-            for service in services:
-                with suppress(OSError):  # what cannot be read is no evidence
-                    if cause := check(service):
-                        return cause
-        return None
+        changed = None  # a change that Guardian may not take back; a later check may know another way
+        for check, service in itertools.product(checks, services):
+            with suppress(OSError):  # what cannot be read is no evidence
+                cause = check(service)
+                if cause and check is changes.loaded_change and not cause.options:
+                    changed = changed or cause
+                elif cause:
+                    return cause if cause.options or not changed else changed
+        return changed
 
     def _is_down(self, subject: str) -> bool:
         return subject not in self._asked and self._standing(subject).is_down
@@ -142,25 +152,45 @@ class Detective:
         found = dict.fromkeys([*by_address, *by_name, *service.needs()])
         return [each for each in found if each and each != service.subject][:MOST_NEEDS]
 
+    def _others(self, service: Service) -> list[Service]:
+        return [self._service(each) for each in self._spoken_of(service)]
+
     def _recovering(self, service: Service) -> Cause | None:
         """The service that says so itself is named before a client that only repeats it."""
         if not (own := signs.recovering(service)) and not next(service.said(signs.RECOVERING.pattern), None):
             return None
-        others = (signs.recovering(self._service(each)) for each in self._spoken_of(service))
+        others = map(signs.recovering, self._others(service))
         return next(filter(None, others), own)
 
     def _needed_is_gone(self, service: Service) -> Cause | None:
         if service.standing.state == "blocked":
-            needed = (each for each in self._scene.needs.get(service.subject, ()) if self._is_down(each))
-            return next(map(self.why, needed), None)
+            needed = filter(self._is_down, self._scene.needs.get(service.subject, ()))
+            advice = f"See which with `systemctl list-dependencies {service.name}`."
+            return next(map(self.why, needed), Cause(service.standing.fault, (), advice, needs_person=True))
         listening = {each.address for each in sockets.listeners()} if any(self._unreached(service)) else set()
         for address, line in self._unreached(service):
-            holder = self._scene.holders.get(address, service.subject)
+            holder = self._scene.holders.get(address) or self._meant_to_hold(address) or service.subject
             if self._is_down(holder):
                 return _with_ground(self.why(holder), line)
             if holder != service.subject and address not in listening:
                 return _with_ground(self._has_left(self._service(holder), address), line)
         return None
+
+    def _meant_to_hold(self, address: str) -> str:
+        """A service that was down before Guardian saw it listen is known by its settings, or by the port."""
+        down = [
+            self._service(each) for each in self._scene.standings if is_service(each) and self._is_down(each)
+        ]
+        down = [each for each in down if each.standing.fault or each.standing.since][:MOST_NEEDS]
+        kind, _, place = address.partition(":")
+        with suppress(OSError, ValueError, OverflowError):
+            usual = socket.getservbyport(int(place)) if kind == "port" else ""
+            if named := [each for each in down if usual.startswith(_stem(each.subject))]:
+                return named[0].subject
+        mention = re.compile(rf"(?<![\w/]){re.escape(place)}(?![\w.])")
+        return next(
+            (each.subject for each in down if any(mention.search(line) for *_, line in each.settings())), ""
+        )
 
     def _has_left(self, holder: Service, address: str) -> Cause:
         text = f"{holder.name} runs, but no longer listens on {address.replace(':', ' ')}"
@@ -225,11 +255,13 @@ class Detective:
         return abs(self._began - standing.since) < TOGETHER if standing.since else bool(standing.fault)
 
     def _needed_has_changed(self, service: Service) -> Cause | None:
-        for needed in map(self._service, self._spoken_of(service)):
+        for needed in self._others(service):
             cause = (
                 obstacles.full_mount(needed)
                 or signs.shown(needed, signs.GRAVE)
                 or changes.loaded_change(needed)
+                or signs.recovering(needed)
+                or databases.waiting_sessions(needed)
             )
             if cause:
                 return _with_ground(cause, service.complaint())
@@ -244,11 +276,11 @@ class Detective:
             cause = replace(cause, text=f"{service.name} was killed, as it ran out of memory")
         if service.is_job:
             return replace(
-                typos.with_word_mended(service, cause), advice="Correct that, and run it again yourself."
+                syntax.with_word_mended(service, cause), advice="Correct that, and run it again yourself."
             )
         if service.fails_at_start or not service.standing.is_down:
-            return typos.with_word_mended(service, cause)
-        if (refuted := typos.refused_config(service)) is not None:  # it would not come up again
+            return syntax.with_word_mended(service, cause)
+        if (refuted := syntax.refused_config(service)) is not None:  # it would not come up again
             return refuted
         is_certain = service.standing.state == "hung" or service.was_struck_down or not service.complaint()
         option = self._restart(service, "nothing about it has changed since it last worked", is_certain)

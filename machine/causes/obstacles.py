@@ -136,8 +136,6 @@ def _closest(steps: list[str]) -> str:
 def missing(service: Service) -> Cause | None:
     for text, path in _wanted_paths(service):
         if not os.path.lexists(path) or (Path(path).is_symlink() and not Path(path).exists()):
-            if mount := _absent_mount(service, path):
-                return replace(why_full(Path(mount)), blames=f"mount:{mount}")
             cause = Cause(
                 f"{service.name} needs {path}, which does not exist",
                 (text,),
@@ -162,16 +160,18 @@ def _wanted_paths(service: Service) -> Iterator[tuple[str, str]]:
         yield from ((line.text, path) for path in named if not path.endswith(("favicon.ico", ".pid")))
 
 
-def _absent_mount(service: Service, path: str) -> str:
-    absent = mounts.fstab().keys() - {each.point for each in mounts.mounts()}
-    return next(
-        (
-            each
-            for each in absent
-            if f"mount:{each}" in service.scene.standings and Path(path).is_relative_to(each)
-        ),
-        "",
-    )
+def absent_mount(service: Service) -> Cause | None:
+    """One that its unit requires, or under which it misses a file."""
+    wanted = [
+        *(service.unit.mounts_for if service.unit else ()),
+        *(path for _, path in _wanted_paths(service)),
+    ]
+    for point in sorted(mounts.fstab().keys() - {each.point for each in mounts.mounts()}):
+        if f"mount:{point}" in service.scene.standings and any(
+            mounts.is_under(path, [point]) for path in wanted
+        ):
+            return replace(why_full(Path(point)), blames=f"mount:{point}")
+    return None
 
 
 def out_of_files(service: Service) -> Cause | None:

@@ -15,7 +15,9 @@ from machine.container import Container
 from machine.known import config_tests, differences, files, reading
 from machine.known.config_tests import Tested
 from machine.known.differences import Difference
+from machine.known.entries import UNLOADED
 from machine.known.files import ServiceFile
+from machine.wiring import open_logs
 
 LEAD_UP = 15  # seconds before a fault was seen, in which its first signs may lie
 LONGEST_LOOK_BACK = 300  # seconds
@@ -97,7 +99,8 @@ class Service:
     @cached_property
     def differences(self) -> list[Difference]:
         with suppress(OSError):
-            return differences.differences(self.lenses.state_dir, self.subject, self.lenses.mask_file)
+            found = differences.differences(self.lenses.state_dir, self.subject, self.lenses.mask_file)
+            return [each for each in found if not (each.good and each.good.content == UNLOADED)]
         return []
 
     @cached_property
@@ -118,6 +121,9 @@ class Service:
                 if file.role in EDITABLE and "\0" not in (text := reading.read(file.path).decode()):
                     found[file.path] = Path(file.path).stat().st_mtime, text
         return {path: text for path, (_, text) in sorted(found.items(), key=lambda each: -each[1][0])}
+
+    def is_code(self, path: str) -> bool:
+        return any(each.path == path and each.role == "script" for each in self.files)
 
     def settings(self) -> Iterator[tuple[str, int, str]]:
         """The path, number and text of each line that is no comment."""
@@ -161,7 +167,8 @@ class Service:
 
     def _log_files(self) -> list[str]:
         """Those that it had open, and, for one that never ran, those in its log folders."""
-        known = self.scene.logs.get(self.subject, [])
+        running = open_logs(self.unit.main_pid) if self.unit and self.unit.main_pid else ()
+        known = sorted({*self.scene.logs.get(self.subject, ()), *running})
         if not known and self.has_ended:
             folders = [each.path for each in self.files if each.role == "folder" and "/log/" in each.path]
             known = [str(path) for folder in folders for path in sorted(Path(folder).glob("*.log"))[:4]]

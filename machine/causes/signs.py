@@ -53,6 +53,24 @@ LOGIN = _sign(
     "is refused when it logs in, so its password or key is wrong",
     "Give it the current password or key, and restart it.",
 )
+NAMES = _sign(
+    r"name or service not known|failure in name resolution|could not (resolve|translate) host"
+    r"|host not found|no such host|bad address '",
+    "cannot resolve a host name",
+    "Check the name, and DNS: /etc/hosts, /etc/resolv.conf and the hosts line of /etc/nsswitch.conf.",
+)
+CONNECTIONS = _sign(
+    r"too many (clients|connections)|connection slots|max(imum)? number of (clients|connections)"
+    r"|pool (is )?exhausted",
+    "cannot connect, as all connections are taken",
+    "Restart whatever holds them, or raise the limit.",
+)
+LOCK = _sign(
+    r"lock timeout|waiting for \w*lock|deadlock|database is locked|lock wait|could not obtain lock"
+    r"|statement timeout",
+    "waits for a lock that another session holds in its database",
+    "Find that session and end it; restarting the database would lose its work.",
+)
 # These count only if no change explains the fault.
 LASTING = (
     LOGIN,
@@ -61,18 +79,8 @@ LASTING = (
         "is refused by a rule in the database's pg_hba.conf",
         "Allow that user and address there, and reload the database.",
     ),
-    _sign(
-        r"too many (clients|connections)|connection slots|max(imum)? number of (clients|connections)"
-        r"|pool (is )?exhausted",
-        "cannot connect, as all connections are taken",
-        "Restart whatever holds them, or raise the limit.",
-    ),
-    _sign(
-        r"lock timeout|waiting for \w*lock|deadlock|database is locked|lock wait|could not obtain lock"
-        r"|statement timeout",
-        "waits for a lock that another session holds in its database",
-        "Find that session and end it; restarting the database would lose its work.",
-    ),
+    CONNECTIONS,
+    LOCK,
     _sign(
         r"lock ?file|\.lock\b|already running|another (instance|run|process|copy)",
         "is held up by a lock file",
@@ -84,12 +92,7 @@ LASTING = (
         "has a certificate problem",
         "Check the certificate's dates and key, and this host's clock.",
     ),
-    _sign(
-        r"name or service not known|failure in name resolution|could not (resolve|translate) host"
-        r"|host not found|no such host|bad address '",
-        "cannot resolve a host name",
-        "Check the name, and DNS: /etc/hosts, /etc/resolv.conf and the hosts line of /etc/nsswitch.conf.",
-    ),
+    NAMES,
     _sign(
         r"network is unreachable|no route to host",
         "cannot reach another host",

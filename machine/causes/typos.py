@@ -1,12 +1,11 @@
-"""Small slips in a config that never worked, for which the host itself shows what was meant."""
+"""A wrong path, address or limit in a config that never worked, where the host shows what was meant."""
 
 import difflib
 import os
 import pwd
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,13 +14,10 @@ from msgspec.structs import replace
 from machine import sockets
 from machine.causes.base import Cause, Option, Suspect
 from machine.causes.service import Service
-from machine.causes.signs import gist
 
-MOST_TRIES = 12  # of a program's own test
-MOST_PROGRAM_BYTES = 24 << 20
 MOST_SHOWN = 30  # lines, to a model
 LOW_FILE_LIMIT, USUAL_FILE_LIMIT = 1024, 65536
-_WORD = re.compile(r"[A-Za-z][\w-]{2,40}")
+WORD = re.compile(r"[A-Za-z][\w-]{2,40}")
 
 
 class Slip(NamedTuple):
@@ -164,122 +160,16 @@ def cannot_start(service: Service) -> Cause | None:
     return None
 
 
-def refused_config(service: Service) -> Cause | None:
-    """A config that the program's own test refuses. An edit is certain only if that test then passes."""
-    if not (test := service.test) or test.passed:
-        return None
-    output = service.lenses.mask(test.output).strip()
-    complaint = next(
-        (line for line in output.splitlines() if test.path and test.path in line), output.partition("\n")[0]
-    )
-    text = f"{service.name} has an error in its config: {gist(complaint)}"
-    cause = Cause(
-        text, (f"{test.command}: {output}",), "Correct that line, and start it again.", blames=service.subject
-    )
-    slips = [
-        *_misspellings(service, output, test.path, test.line),
-        *_punctuation(service, test.path, test.line),
-    ]
-    for slip in slips[:MOST_TRIES]:
-        lines = service.texts[slip.path].split("\n")
-        lines[slip.number - 1] = lines[slip.number - 1].replace(slip.wrong, slip.right, 1)
-        if (tried := service.test_with({slip.path: "\n".join(lines).encode()})) and tried.passed:
-            return replace(cause, options=(slip.option(service, f"{test.command} passes with it", True),))
-    return replace(cause, suspect=suspect(service, test.path, test.line))
-
-
-def with_word_mended(service: Service, cause: Cause) -> Cause:
-    """For a program that has no test, and only says what it dislikes when it starts."""
-    said = "\n".join(service.telling(5))
-    path = next(
-        (path for path in service.texts if Path(path).name in said and not _is_code(service, path)), ""
-    )
-    found = re.search(
-        rf"{re.escape(Path(path).name)}\"?:(\d+)"
-        if path and f"{Path(path).name}:" in said
-        else r"\bline:? (\d+)",
-        said,
-    )
-    number = int(found[1]) if found and "Traceback" not in said and 'File "' not in said else 0
-    if slip := next(_misspellings(service, said, path, number), None):
-        option = slip.option(service, f"the program knows {slip.right}, and not {slip.wrong}", certain=True)
-        text = f"{cause.text}; line {slip.number} of {slip.path} says {slip.wrong}"
-        return replace(cause, text=text, options=(option,), advice="Correct that line, and start it again.")
-    return replace(cause, suspect=suspect(service, path, number))
-
-
-def _is_code(service: Service, path: str) -> bool:
-    return any(each.path == path and each.role == "script" for each in service.files)
-
-
-def _misspellings(service: Service, complaint: str, path: str | None, number: int | None) -> Iterator[Slip]:
-    """Words that the program lacks, beside which it has a near one, and of which it complains."""
-    known, named = _vocabulary(service), set(_WORD.findall(complaint))
-    for file, at, line in service.settings():
-        is_pointed_at = at == number and path in (file, "", None)
-        for word in () if _is_code(service, file) else _WORD.findall(line.partition(" #")[0]):
-            if word in known or word.lower() in known:
-                continue
-            wanted = known if is_pointed_at or word in named else known & named
-            right = nearest(
-                word,
-                (each for each in wanted if abs(len(each) - len(word)) <= 2),
-                0.8 if len(word) > 4 else 0.74,
-            )
-            if right and line.count(word) == 1 and right.lower() != word.lower().rstrip("0123456789"):
-                yield Slip(file, at, word, right)
-
-
-def _vocabulary(service: Service) -> set[str]:
-    """A program holds the words of its config, and a config's comments often show them too."""
-    programs = [each.program for each in service.unit.commands] if service.unit else []
-    words = {word for program in programs if not _is_interpreter(program) for word in _words_in(program)}
-    for path, text in service.texts.items():
-        comments = text if _is_code(service, path) else "\n".join(re.findall(r"(?m)^\s*[#;].*", text))
-        words.update(_WORD.findall(comments))
-    return words
-
-
-def _is_interpreter(program: str) -> bool:
-    return bool(re.fullmatch(r"python[\d.]*|(ba|da)?sh|perl|node|ruby|env|kill", Path(program).name))
-
-
-@cache
-def _words_in(program: str) -> frozenset[str]:
-    with suppress(OSError):
-        if Path(program).is_file():
-            with Path(program).open("rb") as file:
-                return frozenset(
-                    map(bytes.decode, re.findall(_WORD.pattern.encode(), file.read(MOST_PROGRAM_BYTES)))
-                )
-    return frozenset()
-
-
-def _punctuation(service: Service, path: str | None, number: int | None) -> Iterator[Slip]:
-    """At the line that is complained of and the two before, since a missing mark is noticed late."""
-    near = [each for each in service.settings() if each[0] == path and each[1] <= (number or 0)][-3:]
-    for file, at, line in reversed(near):
-        said = line.partition(" #")[0].strip()
-        tidied = [re.sub(r"^[^\w}<\[\"'/]+\s*", "", said), re.sub(r"([;{}]).+$", r"\1", said)]
-        closed = [said + mark for mark in ";,"] if said[-1] not in ";{}," else []
-        closed += [
-            re.sub(r";?$", rf"{quote}\g<0>", said, count=1) for quote in "\"'" if said.count(quote) % 2
-        ]
-        yield from (Slip(file, at, said, each) for each in dict.fromkeys([*closed, *tidied]) if each != said)
-
-
 def suspect(service: Service, path: str | None, number: int | None = 0) -> Suspect | None:
     """The lines around one, or else those of the file that the complaint has most words in common with."""
-    named = set(_WORD.findall(" ".join(service.telling(3))))
+    named = set(WORD.findall(" ".join(service.telling(3))))
     settings = [
-        each
-        for each in service.settings()
-        if each[0] == path or (not path and not _is_code(service, each[0]))
+        each for each in service.settings() if each[0] == path or (not path and not service.is_code(each[0]))
     ]
     if not settings:
         return None
     if not number:
-        path, number, _ = max(settings, key=lambda each: len(named & set(_WORD.findall(each[2]))))
+        path, number, _ = max(settings, key=lambda each: len(named & set(WORD.findall(each[2]))))
     assert path and number
     numbers = sorted((at for file, at, _ in settings if file == path), key=lambda at: abs(at - number))
     masked = service.lenses.mask_file(Path(path).name, service.texts[path]).split("\n")

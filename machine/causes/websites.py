@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 
 from machine import sites, unit_log
-from machine.causes import typos
+from machine.causes import syntax
 from machine.causes.base import Cause, Option, Standing
 from machine.causes.service import Service
 from machine.causes.signs import gist
@@ -61,7 +61,7 @@ def unexplained(standing: Standing, services: list[Service]) -> Cause:
         text, (standing.detail, *grounds), f"Read the log of {guilty.name}.", blames=services[0].subject
     )
     if standing.state not in ("hung", "unreachable") and not re.search(r"\b50[234]\b", standing.fault):
-        return typos.with_word_mended(guilty, cause)  # it answers, so its process is not the trouble
+        return syntax.with_word_mended(guilty, cause)  # it answers, so its process is not the trouble
     option = Option("restart", {"subject": services[0].subject}, "it runs, but does not answer properly")
     return Cause(
         f"{services[0].name} does not answer: {text}",
