@@ -81,6 +81,8 @@ class Report(Struct):
     unseen: list[str] = []  # what this host lacks or forbids, in sentences; no fault, and said at every poll
     backlog: bool = False  # the findings were written before this sensor was opened
     again_in: float | None = None  # seconds until there is more to read; 0 for at once
+    # While this says True, a tick makes no poll. It must be quick, and safe to call during a poll.
+    is_unchanged: Callable[[], bool] | None = None
 
 
 class Subscriber(Protocol):
