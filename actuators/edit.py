@@ -7,11 +7,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from actuators.base import Arguments, Refused
-from actuators.files.mending import Mending
 from actuators.files.showing import shown_diff
 from actuators.files.splices import Splice, spliced
 from actuators.files.swaps import Swap
 from actuators.files.text import Text, decode
+from actuators.mending import THEN, Mending
 from machine.known.config_tests import config_test
 from machine.known.differences import out_of_bounds
 from machine.known.diffs import MASK, compare
@@ -51,6 +51,7 @@ class EditActuator(Mending):
                 "text": text("The whole new text of that line. Empty removes the line."),
                 "find": text("Only to replace a part of the line: that part."),
                 "line_ends": {"type": "string", "enum": ["lf"], "description": "Instead: turn CRLF into LF."},
+                "then": THEN,
             },
         )
 

@@ -1,8 +1,8 @@
 """Puts a service's files, links, owners and modes back as they were when it last worked."""
 
 from actuators.base import Arguments, Refused
-from actuators.files.mending import Mending, Plan, plan_of
 from actuators.files.swaps import Swap
+from actuators.mending import THEN, Mending, Plan, plan_of
 from machine.known.accounts import owner_text
 from machine.known.differences import Difference, differences
 from machine.known.diffs import compare
@@ -21,7 +21,8 @@ class RestoreActuator(Mending):
     def parameters(self) -> Schema:
         paths = {"type": "string", "description": "One path on each line. Leave it out for all that changed."}
         return schema(
-            {"subject": {"type": "string", "description": "Such as unit:nginx.service"}}, {"paths": paths}
+            {"subject": {"type": "string", "description": "Such as unit:nginx.service"}},
+            {"paths": paths, "then": THEN},
         )
 
     def reach(self) -> set[str]:

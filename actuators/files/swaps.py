@@ -6,6 +6,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 
 from actuators.base import Refused
@@ -15,6 +16,8 @@ from machine.known.reading import Place, place_of
 from machine.known.trees import Owner, hand_over, is_all_owned_by
 
 MOST_KEPT = 100  # changes whose replaced files are kept
+
+Dates = dict[str, tuple[float, float]]  # by path: when it was last changed in any way, and last written
 
 
 class Swap(Struct, frozen=True):
@@ -53,7 +56,7 @@ class Swap(Struct, frozen=True):
         is_same_file = not self.changes_content and not Swap(self.path, self.before, now).changes_content
         return "between" if is_same_file else "other"
 
-    def make(self, data: bytes | None) -> None:
+    def make(self, data: bytes | None, written_at: float | None = None) -> None:
         """`data` is the new text, if it has one. Raises Refused, or OSError."""
         with place_of(self.path) as place:
             if place.path != self.path:
@@ -70,6 +73,8 @@ class Swap(Struct, frozen=True):
                 _set_rights(place, self.after, is_new=True)
             else:
                 _replace(place, self.after, data)
+                if written_at:
+                    os.utime(place.name, (written_at, written_at), dir_fd=place.folder, follow_symlinks=False)
             _sync(os.open(".", os.O_RDONLY, dir_fd=place.folder))
 
     def clear_draft(self) -> None:
@@ -141,10 +146,12 @@ class Kept:
     def __init__(self, root: Path, name: str) -> None:
         self._root, self.folder = root, root / "replaced" / name
 
-    def keep(self, texts: dict[str, bytes]) -> None:
+    def keep(self, texts: dict[str, bytes], dates: Dates) -> None:
         self._root.mkdir(mode=0o700, exist_ok=True)
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder.touch()
+        (self.folder / ".dates").touch(0o600)
+        (self.folder / ".dates").write_bytes(msgspec.json.encode(dates))
         for path, data in texts.items():
             copy = self.place_of(path)
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -155,6 +162,11 @@ class Kept:
                     _sync(os.open(each, os.O_RDONLY))
         for old in sorted(self.folder.parent.iterdir(), key=lambda each: each.stat().st_mtime)[:-MOST_KEPT]:
             shutil.rmtree(old)
+
+    def dates(self) -> Dates:
+        with suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode((self.folder / ".dates").read_bytes(), type=Dates)
+        return {}
 
     def place_of(self, path: str) -> Path:
         return self.folder / path.lstrip("/")

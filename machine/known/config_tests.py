@@ -70,7 +70,7 @@ class _Tests:
             if found := checkers.script_check(path, self._read(path), start):
                 yield self._run(found)
         yield from map(self._parse, self._of("config"))
-        if not all(map(names.is_vendors, self._of("unit"))):
+        if not service.is_passing and not all(map(names.is_vendors, self._of("unit"))):
             yield self._verify_unit()
 
     def _of(self, role: str) -> list[str]:
@@ -113,6 +113,8 @@ class _Tests:
             line for line in tested.output.splitlines() if name in line or line.startswith(service.unit_files)
         ]
         output = "\n".join(own)
+        if f"Unit {name} not found" in output:  # it lies where only its own systemd looks
+            return None
         return Tested(tested.passed or not own, tested.command, output, *self._place(output, ""))
 
     def _account(self, check: Check, program: str) -> int:

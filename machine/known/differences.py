@@ -99,20 +99,21 @@ class Comparison:
         if good and now and good.owns_all and "owner" in kinds_of_change(good, now):
             now = with_contents(path, now)
         for kind in kinds_of_change(good, now):
+            at = self._store.dated(self._service.subject, path, seen.changed_at)
             old = self._store.copy(self._service.subject, good) if good else b""
             new = seen.data if now and now.form == "file" else b""
             is_private = entry.is_foreign and now is not None and not now.mode & stat.S_IROTH
             is_text = kind not in (*BY_RIGHTS, "link") and entry.role in COPIED and not is_private
             shown = self._compare(path, entry.role, old if is_text else None, new)
             refusal = self._refusal(path, kind, good, now) or self._never(path, kind, entry, old, new, shown)
-            is_loaded = seen.changed_at <= self._service.tried_at(entry.role)
+            is_loaded = at <= self._service.tried_at(entry.role)
             doubt = self._doubt(path, kind, entry, now, shown)
             text = _sentence(path, kind, good, now)
             yield Difference(
                 path,
                 kind,
                 entry.role,
-                seen.changed_at,
+                at,
                 text,
                 shown.diff,
                 is_loaded,

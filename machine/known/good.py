@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -14,6 +15,7 @@ from msgspec import Struct
 from machine.known.patterns import Pattern
 from state.history import DAY
 
+T = TypeVar("T")
 FOLDER = "known-good"
 MOST_NOTES = 50  # of one service
 MOST_BYTES = 64 << 20  # of all services
@@ -69,9 +71,7 @@ class KnownGood:
 
     def snapshot(self, subject: str) -> Snapshot | None:
         """A damaged one is none, and is learned anew."""
-        with suppress(OSError, msgspec.DecodeError):
-            return msgspec.json.decode((self.folder(subject) / "good.json").read_bytes(), type=Snapshot)
-        return None
+        return self._load(subject, "good.json", Snapshot)
 
     def copy(self, subject: str, entry: Entry) -> bytes | None:
         if entry.form == "file" and entry.content:
@@ -96,27 +96,44 @@ class KnownGood:
 
     def put_back(self, subject: str) -> dict[str, tuple[float, Entry | None]]:
         """By path: when `restore` replaced something in the last day, and what."""
-        with suppress(OSError, msgspec.DecodeError):
-            data = (self.folder(subject) / "put-back.json").read_bytes()
-            marks = msgspec.json.decode(data, type=dict[str, tuple[float, Entry | None]])
-            return {path: mark for path, mark in marks.items() if mark[0] > time.time() - DAY}
-        return {}
+        marks = self._load(subject, "put-back.json", dict[str, tuple[float, Entry | None]]) or {}
+        return {path: mark for path, mark in marks.items() if mark[0] > time.time() - DAY}
 
     def mark_put_back(self, subject: str, replaced: Mapping[str, Entry | None]) -> None:
         marks = self.put_back(subject) | {path: (time.time(), entry) for path, entry in replaced.items()}
         self.write(self.folder(subject) / "put-back.json", msgspec.json.encode(marks))
 
+    def unmark_put_back(self, subject: str, paths: Collection[str]) -> None:
+        marks = {path: mark for path, mark in self.put_back(subject).items() if path not in paths}
+        self.write(self.folder(subject) / "put-back.json", msgspec.json.encode(marks))
+
+    def first_dates(self, subject: str) -> dict[str, tuple[float, float]]:
+        """By path: the date it got when Guardian returned the owner's version, and that version's own."""
+        return self._load(subject, "dates.json", dict[str, tuple[float, float]]) or {}
+
+    def keep_first_dates(self, subject: str, dates: Mapping[str, tuple[float, float]]) -> None:
+        latest = sorted((self.first_dates(subject) | dict(dates)).items(), key=lambda each: each[1])
+        self.write(self.folder(subject) / "dates.json", msgspec.json.encode(dict(latest[-MOST_NOTES:])))
+
+    def dated(self, subject: str, path: str, changed_at: float) -> float:
+        """When the owner changed it: a change of Guardian's that was taken back does not count."""
+        returned_at, first_at = self.first_dates(subject).get(path, (0, 0))
+        return first_at if changed_at == returned_at else changed_at
+
     def history(self, subject: str) -> list[Noted]:
         """Newest first. It holds names and no text of any file."""
-        with suppress(OSError, msgspec.DecodeError):
-            return msgspec.json.decode((self.folder(subject) / "history.json").read_bytes(), type=list[Noted])
-        return []
+        return self._load(subject, "history.json", list[Noted]) or []
 
     def note(self, subject: str, notes: Iterable[Noted]) -> None:
         old = self.history(subject)
         if new := [each for each in notes if each not in old]:
             latest = sorted([*new, *old], key=lambda each: -each.at)[:MOST_NOTES]
             self.write(self.folder(subject) / "history.json", msgspec.json.encode(latest))
+
+    def _load(self, subject: str, name: str, kind: type[T]) -> T | None:
+        with suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode((self.folder(subject) / name).read_bytes(), type=kind)
+        return None
 
     def write(self, path: Path, data: bytes) -> None:
         self.root.mkdir(mode=0o700, exist_ok=True)

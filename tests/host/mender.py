@@ -24,7 +24,7 @@ def crash_after_one_file(make):
     return made
 
 
-def take(name, step, given):
+def take(name, step, given, why):
     kind, masks = {"restore": RestoreActuator, "edit": EditActuator}[name], Redactor()
     context = Context(
         name, None, Path("/"), mask=masks.text, mask_file=masks.file, state_dir=Path("/var/lib/guardian")
@@ -36,7 +36,7 @@ def take(name, step, given):
     preview = msgspec.convert(given, Preview)
     if step == "crash":
         Swap.make, step = crash_after_one_file(Swap.make), "apply"
-    outcome = actuator.undo(preview, {}, "") if step == "undo" else getattr(actuator, step)(preview, "")
+    outcome = actuator.undo(preview, {}, why) if step == "undo" else getattr(actuator, step)(preview, why)
     return f"{outcome.status}: {outcome.text}"
 
 

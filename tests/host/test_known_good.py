@@ -34,9 +34,9 @@ class Remedy:
     def __init__(self, guest, name):
         self._host, self._name = guest.host, name
 
-    def take(self, step, given):
+    def take(self, step, given, why=""):
         command = f"{sys.executable} -P {Path(__file__).with_name('mender.py')}"
-        return json.loads(self._host.run(command, stdin=json.dumps([self._name, step, given])))
+        return json.loads(self._host.run(command, stdin=json.dumps([self._name, step, given, why])))
 
     def preview(self, subject, **arguments):
         return self.take("preview", {"subject": subject, **arguments})
@@ -143,6 +143,9 @@ def test_restore_puts_back_what_it_may_and_undo_brings_the_owners_version_back(g
     assert not any(each in json.dumps(preview) for each in ("Zq81hunter2x", "teal", "mauve", "mangrove"))
     restore.take("crash", preview)
     assert restore.take("inspect", preview).startswith("passing") and host.run(look) == broken
+    assert restore.take("apply", preview).startswith("success")
+    assert restore.take("undo", preview, "it did not help").startswith("success")
+    assert restore.preview(SHOP) == preview  # no fresh edit, and nothing that has changed back
     assert "your version is kept" in restore.take("apply", preview)
     guest.wait(lambda: host.run("curl -fs 127.0.0.1:8081", status=None))
     assert restore.take("undo", preview).startswith("success") and host.run(look) == broken
@@ -180,7 +183,9 @@ def test_restore_puts_back_what_it_may_and_undo_brings_the_owners_version_back(g
     assert "run the job" in restore.make("unit:backup.service")["objection"]
 
     host.run("systemctl stop postgresql@15-main; chown -R root: /var/lib/postgresql/15/main")
-    assert "and of all in it" in restore.make(POSTGRES)["summary"]
+    redis = host.run(main_pid := "systemctl show --property=MainPID redis-server")
+    assert "and of all in it" in restore.make(POSTGRES, then="unit:redis-server.service")["summary"]
+    assert host.run(main_pid) != redis
 
     host.run("echo b = 2 >> /srv/box/box.conf; podman restart box")
     restore.make("container:box")

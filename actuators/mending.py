@@ -8,9 +8,11 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from actuators.base import ActionSettings, Actuator, Arguments, Context, Outcome, Refused, Status
 from actuators.files.swaps import Kept, Swap
+from actuators.restart import RestartActuator, RestartSettings
 from machine import control
 from machine.known.accounts import acting_as
 from machine.known.at_work import at_work
@@ -24,6 +26,8 @@ from state.records import Preview
 
 # A reload of these takes up every setting. Others keep some, such as their port, until they restart.
 RELOAD_ALL = "nginx", "sshd", "apachectl", "apache2", "httpd", "haproxy", "caddy"
+USELESS = "it did not help"  # the reason that the gate gives for an undo of its own
+THEN = {"type": "string", "description": "Subjects to restart after it, parted by spaces."}
 
 
 class MendingSettings(ActionSettings, kw_only=True, frozen=True):
@@ -55,6 +59,7 @@ class Mending(Actuator):
     def __init__(self, settings: MendingSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.known = KnownGood(context.state_dir)
+        self._restart = RestartActuator(RestartSettings(), context)
 
     @abstractmethod
     def propose(self, service: Service, arguments: Arguments) -> Preview:
@@ -72,9 +77,26 @@ class Mending(Actuator):
 
     def preview(self, arguments: Arguments) -> Preview:
         try:
-            return self.propose(_service(str(arguments.get("subject", ""))), arguments)
+            own = {name: value for name, value in arguments.items() if name != "then"}
+            preview = self.propose(_service(str(arguments.get("subject", ""))), own)
         except OSError as error:
             raise Refused(self.context.mask(str(error))) from None
+        if not (then := self._followers(arguments)):
+            return preview
+        return replace(
+            preview,
+            arguments=preview.arguments | {"then": " ".join(str(arguments["then"]).split())},
+            targets=(*preview.targets, *then.targets),
+            summary=f"{preview.summary}, then {then.summary}",
+        )
+
+    def _followers(self, arguments: Arguments) -> Preview | None:
+        first, *rest = str(arguments.get("then") or "").split() or [""]
+        return (
+            self._restart.preview({"subject": first, "how": "restart", "then": " ".join(rest)})
+            if first
+            else None
+        )
 
     def previewed(
         self,
@@ -88,7 +110,7 @@ class Mending(Actuator):
         for swap in swaps:
             if is_under(swap.path, map(str, self.context.protected)):
                 raise Refused(f"{swap.path} belongs to Guardian itself")
-        changes = [(see(swap.path, swap.role).changed_at, swap.role) for swap in swaps]
+        changes = [(self._changed_at(service.subject, swap.path), swap.role) for swap in swaps]
         how = _way_to_load(service, swaps, min(changes)[0])
         was_loaded = all(at <= service.tried_at(role) for at, role in changes)
         along = (
@@ -114,6 +136,10 @@ class Mending(Actuator):
                 return f"it would run the job {service.key} again"
             if service.is_stopped and plan.how:
                 return f"it would start {service.key}, which someone stopped"
+            if plan.how == "restart" or "then" in preview.arguments:
+                same = {"subject": plan.subject, "how": "restart", "then": preview.arguments.get("then")}
+                if objection := self._restart.objection(self._restart.preview(same)):
+                    return objection
             return at_work(plan.subject) or next(iter(plan.doubts), "")
         except (OSError, Refused) as error:
             return f"it is not known whether someone is at work on it: {error}"
@@ -123,13 +149,15 @@ class Mending(Actuator):
         try:
             service = _service(plan.subject)
             with acting_as(service.manager):
-                seen = {
-                    swap.path: see(swap.path, swap.role).data for swap in plan.swaps if swap.changes_content
-                }
+                seen = {swap.path: see(swap.path, swap.role) for swap in plan.swaps}
             if changed := [swap.path for swap in plan.swaps if swap.progress() != "before"]:
                 raise Refused(f"{changed[0]} has changed since the preview")
             texts = [self.new_text(preview, swap) for swap in plan.swaps]
-            self._kept(plan).keep({path: data for path, data in seen.items() if data is not None})
+            old = {swap.path: seen[swap.path].data for swap in plan.swaps if swap.changes_content}
+            dates = {
+                path: (self._changed_at(plan.subject, path), each.written_at) for path, each in seen.items()
+            }
+            self._kept(plan).keep({path: data for path, data in old.items() if data is not None}, dates)
         except (Refused, OSError) as error:
             return Outcome(Status.LASTING, f"nothing was changed: {error}")
         try:
@@ -160,6 +188,9 @@ class Mending(Actuator):
             self._put_back(plan, _service(plan.subject))
         except (Refused, OSError) as error:
             return Outcome(Status.LASTING, f"{error}{self._where_kept(plan)}")
+        if why.startswith(USELESS):  # nobody asked for that version, so another try may replace it
+            with suppress(OSError):
+                self.known.unmark_put_back(plan.subject, [swap.path for swap in plan.swaps])
         self._note(plan, "undone", f"Guardian took back: {preview.summary}")
         return Outcome(Status.SUCCESS, f"the files are as they were{self._load_again(plan)}")
 
@@ -183,7 +214,15 @@ class Mending(Actuator):
             return self._done(preview, plan, f"; {error}")
         except OSError as error:
             return self._give_up(plan, str(error), was_running=service.works and not service.is_job)
-        return self._done(preview, plan, "")
+        return self._done(preview, plan, self._follow(preview))
+
+    def _follow(self, preview: Preview) -> str:
+        """What went wrong, if anything. The files stay, as their own service has taken them."""
+        try:
+            outcome = self._restart.apply(then, "") if (then := self._followers(preview.arguments)) else None
+        except Refused as error:
+            return f"; but {error}"
+        return f"; but {outcome.text}" if outcome and outcome.status != Status.SUCCESS else ""
 
     def _load(self, plan: Plan, service: Service) -> None:
         if any(swap.role == "unit" for swap in plan.swaps):
@@ -214,9 +253,13 @@ class Mending(Actuator):
         if changed := [path for path, how_far in progress.items() if how_far == "other"]:
             raise Refused(f"{changed[0]} has been changed since, so it is left alone")
         made = [swap for swap in reversed(plan.swaps) if progress[swap.path] != "before"]
+        dates = kept.dates()
         for swap, data in [(swap, kept.text(swap.path)) for swap in made]:
             with acting_as(service.manager):
-                swap.reversed().make(data)
+                swap.reversed().make(data, dates[swap.path][1] if swap.path in dates else None)
+        with suppress(OSError):  # or it would look like a fresh edit that the service has not loaded
+            first = {path: (see(path, "data").changed_at, at) for path, (at, _) in dates.items()}
+            self.known.keep_first_dates(plan.subject, first)
         if any(swap.role == "unit" for swap in made):
             control.daemon_reload(plan.subject)
 
@@ -232,6 +275,9 @@ class Mending(Actuator):
         except (Refused, OSError) as error:
             return f"; {error}"
         return f", and {service.key} has loaded them"
+
+    def _changed_at(self, subject: str, path: str) -> float:
+        return self.known.dated(subject, path, see(path, "data").changed_at)
 
     def _kept(self, plan: Plan) -> Kept:
         return Kept(self.known.root, digest(msgspec.json.encode(plan.swaps))[:12])
