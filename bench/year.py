@@ -53,6 +53,7 @@ def write(folder: Path) -> str:
         clock.ago = 0
         with store.write() as batch:
             store.checkpoint(batch)
+            history.prune(store, batch, 400 * DAY)  # which a daemon would have done day by day
     return id
 
 
