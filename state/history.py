@@ -1,7 +1,10 @@
 """Past readings, and the pruning that keeps the state from growing for ever."""
 
 from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
+
+import msgspec
 
 from state.journal import last_seq
 from state.store import Batch, Store
@@ -56,6 +59,16 @@ def samples(store: Store, name: str, key: str, since: float, step: int) -> list[
     sql = """SELECT wall / ?1 * ?1 AS slot, min(low), max(high) FROM samples
              WHERE name = ?2 AND key = ?3 AND wall >= ?4 GROUP BY slot ORDER BY slot"""
     return store.query(sql, step, name, key, since)
+
+
+def samples_by_day(store: Store, name: str, key: str, midnights: list[float]) -> list[Point]:
+    """For days of any length, in any zone. The last has no end."""
+    spans = msgspec.json.encode(list(pairwise([*midnights, 2**62]))).decode()
+    sql = """SELECT json_extract(day.value, '$[0]'), min(low), max(high) FROM json_each(?) AS day
+             CROSS JOIN samples ON name = ? AND samples.key = ?
+             AND wall >= json_extract(day.value, '$[0]') AND wall < json_extract(day.value, '$[1]')
+             GROUP BY day.rowid"""
+    return store.query(sql, spans, name, key)
 
 
 def has_samples(store: Store, name: str, key: str) -> bool:

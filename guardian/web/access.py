@@ -17,7 +17,7 @@ from guardian.config.tables import Web
 from state.clock import Clock
 
 SESSION = timedelta(days=30)
-OPEN = {"healthz", "sign_in", "static"}
+OPEN = {"healthz", "sign_in", "static", "checkin"}
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",

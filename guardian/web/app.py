@@ -10,6 +10,7 @@ from guardian.outputs import page, text
 from guardian.outputs.guarded import noun
 from guardian.web import access, charts, lists, monitoring
 from guardian.web.asking import Asking
+from guardian.web.checkins import add_checkins
 from guardian.web.orders import add_orders
 from guardian.web.pages import Pages
 from guardian.web.sources import Sources
@@ -48,6 +49,7 @@ def create_app(sources: Sources, store: Store, token: str) -> Flask:
     SubjectPages(app, sources, store)
     Asking(app, sources, store)
     add_orders(app, store)
+    add_checkins(app, config)
     app.add_url_rule("/healthz", "healthz", lambda: monitoring.healthz(pulse))
     app.add_url_rule("/metrics", "metrics", lambda: monitoring.metrics(config, pulse, store))
     app.register_error_handler(HTTPException, lambda error: _error(error.code, error.description))

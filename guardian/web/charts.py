@@ -73,9 +73,14 @@ def _points(
     sources: Sources, store: Store, name: str, key: str, since: float, step: int, zone: tzinfo | None
 ) -> list[Point]:
     newest = sources.recorder.unwritten(name, key)  # first, as they may be stored at any moment
-    days = viewer.midnights(store.clock.wall(), 367, zone) if step == DAY else []
+    days = viewer.midnights(store.clock.wall(), 366, zone) if step == DAY else []
     merged: dict[float, Point] = {}
-    for at, low, high in history.samples(store, name, key, since, min(step, HOUR)) + newest:
+    stored = (
+        history.samples_by_day(store, name, key, days)
+        if days
+        else history.samples(store, name, key, since, step)
+    )
+    for at, low, high in stored + newest:
         slot = days[bisect_right(days, at) - 1] if days else at // step * step
         _, lowest, highest = merged.get(slot, (slot, low, high))
         merged[slot] = slot, min(low, lowest), max(high, highest)

@@ -94,6 +94,7 @@ def test_the_sign_in_link_opens_a_page_that_is_live_or_says_that_it_is_not(page,
     assert home.see("paused")["by"] == "the owner on the web page" and home.status()["paused_until"]
     press(page, "Resume")
     expect(page.get_by_role("status")).to_have_text("no longer paused")
+    expect(page.locator("#pulse")).to_have_text("Live")
     home.stop()
     update(page)
     expect(page.get_by_role("alert")).to_contain_text("Guardian does not answer")
