@@ -73,6 +73,9 @@ class Graph:
             if subject != apart_from
         )
 
+    def is_in_flux(self) -> bool:
+        return any(each.state in ("stopping", "restarting") for each in self.standings.values())
+
     def needs(self) -> dict[str, list[str]]:
         found = {}
         for subject, readings in self._readings.items():

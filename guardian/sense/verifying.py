@@ -73,6 +73,9 @@ class Verifier:
         is_polled = self._feeds.of(rule.watch).sensor.interval is not None
         # A device may answer before the action is known to have ended.
         is_after = reading is not None and reading.at >= (ended_at if is_polled else change.started_at or 0)
+        if reading and reading.fresh_for == math.inf and reading.at >= (change.started_at or 0):
+            # A sensor that reports only news may have seen the mending while the change still ran.
+            is_after = is_after or self._feeds.has_looked_since(rule.watch, ended_at)
         if self._senses.is_over(case):
             if reading is None or verdict == Verdict.LIFTED or not (is_after or is_polled):
                 self._close_unjudged(case)

@@ -10,6 +10,7 @@ from guardian.sense.senses import Senses
 from machine.causes.base import NOISY, Cause, Scene
 from state.records import Case, CaseState
 
+ENDING_TAKES = 5  # seconds, until it is known whether it was stopped or died
 FIRST_SIGHT = 12  # seconds
 MOST_GROUNDS = 8
 MOST_CHARS = 1500  # of each
@@ -44,13 +45,15 @@ class Investigations:
             if (
                 is_wanted
                 and not self._jobs.is_busy_with(case.id)
-                and self._sees_host()
+                and self._sees_host(case)
                 and self._is_still_wrong(case)
             ):
                 self._start(case)
 
-    def _sees_host(self) -> bool:
-        """Just after a start, a symptom may be in sight before its cause is."""
+    def _sees_host(self, case: Case) -> bool:
+        """A symptom may be in sight before its cause is: just after a start, or while a service ends."""
+        if self._book.now < case.opened_at + ENDING_TAKES and self._senses.graph.is_in_flux():
+            return False
         unread = any(
             feed.reported_at is None and feed.sensor.finds_faults for feed in self._senses.feeds.values()
         )

@@ -79,11 +79,13 @@ class Detective:
             services.pop()
         standing = self._standing(subject)
         return (
-            websites.firewall(subject) or self._explain(services) or websites.unexplained(standing, services)
+            websites.firewall(subject, standing)
+            or self._explain(services)
+            or websites.unexplained(standing, services)
         )
 
     def _why_service(self, service: Service) -> Cause:
-        if service.standing.state == "stopped":
+        if service.was_stopped:
             text = f"{service.name} was stopped on purpose, and others fail without it"
             option = self._restart(service, "they need it", certain=True)
             return Cause(
@@ -181,7 +183,7 @@ class Detective:
         down = [
             self._service(each) for each in self._scene.standings if is_service(each) and self._is_down(each)
         ]
-        down = [each for each in down if each.standing.fault or each.standing.since][:MOST_NEEDS]
+        down = [each for each in down if each.standing.since or not each.was_stopped][:MOST_NEEDS]
         kind, _, place = address.partition(":")
         with suppress(OSError, ValueError, OverflowError):
             usual = socket.getservbyport(int(place)) if kind == "port" else ""

@@ -23,7 +23,9 @@ LEAD_UP = 15  # seconds before a fault was seen, in which its first signs may li
 LONGEST_LOOK_BACK = 300  # seconds
 MOST_LINES = 600
 LAST_WORDS = 6  # lines that count even if their like was written while all was well
+STOPPED_WITH = 0, 130, 137, 143  # a container's exit status
 EDITABLE = ("config", "unit", "environment", "script")
+_REQUEST = re.compile(r'\] "[A-Z]+ \S+ HTTP/[\d.]+" [1-5]\d\d ')  # a visitor chose most of such a line
 _STRUCK_DOWN = re.compile(r"signal SIG(KILL|SEGV|ABRT|TERM|BUS|HUP|INT|QUIT)|status 1(34|37|39|43)")
 
 
@@ -61,6 +63,12 @@ class Service:
     @property
     def has_ended(self) -> bool:
         return self.standing.is_down and self.standing.state not in ("hung", "unhealthy")
+
+    @property
+    def was_stopped(self) -> bool:
+        """On purpose. A container that had died before Guardian first looked is called stopped too."""
+        has_died = self.container is not None and self.container.exit_code not in STOPPED_WITH
+        return self.standing.state == "stopped" and not has_died
 
     @property
     def started(self) -> float:
@@ -156,7 +164,7 @@ class Service:
         for path in self._log_files():
             with suppress(OSError):
                 found += self._masked(logs.tail(path)[-MOST_LINES:])
-        return found
+        return [line for line in found if not _REQUEST.search(line.text)]
 
     def _masked(self, lines: list[Line]) -> list[Line]:
         """Together, so that the middle of a private key is known as such."""
@@ -172,7 +180,7 @@ class Service:
         if not known and self.has_ended:
             folders = [each.path for each in self.files if each.role == "folder" and "/log/" in each.path]
             known = [str(path) for folder in folders for path in sorted(Path(folder).glob("*.log"))[:4]]
-        return [path for path in known if "access" not in Path(path).name]  # visitors write those
+        return [path for path in known if "access" not in Path(path).name]
 
     def said(self, pattern: re.Pattern[str]) -> Iterator[Line]:
         """The lines that match, but for those that it wrote just as well while it worked."""

@@ -82,7 +82,11 @@ def with_word_mended(service: Service, cause: Cause) -> Cause:
     places = [rf"{re.escape(Path(path).name)}\W+(?:line )?(\d+)"] * bool(path) + [r"\bat line (\d+)"]
     found = next(filter(None, (re.search(place, said) for place in places)), None)
     number = int(found[1]) if found else 0
-    if slip := next(_misspellings(service, said, path, number), None):
+    # With no test to bear it out, a value is corrected only to one that the program names.
+    slips = _misspellings(service, said, path, number)
+    if slip := next(
+        (each for each in slips if _is_key(service, each) or re.search(rf"\b{each.right}\b", said)), None
+    ):
         reason = f"the program knows {slip.right}, and not {slip.wrong}"
     elif re.search(r"quot|matching", said) and (slip := next(_open_quotes(service, path), None)):
         reason = "its quote is never closed"
@@ -90,6 +94,10 @@ def with_word_mended(service: Service, cause: Cause) -> Cause:
         return replace(cause, suspect=suspect(service, path, number))
     text = f"{cause.text}; see line {slip.number} of {slip.path}"
     return replace(cause, text=text, options=(slip.option(service, reason, certain=True),), advice=_ADVICE)
+
+
+def _is_key(service: Service, slip: Slip) -> bool:
+    return WORD.findall(service.texts[slip.path].split("\n")[slip.number - 1])[0] == slip.wrong
 
 
 def _config_lines(service: Service) -> Iterator[tuple[str, int, str]]:

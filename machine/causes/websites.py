@@ -2,17 +2,20 @@
 
 import html
 import re
+import socket
 from contextlib import suppress
 
-from machine import sites, unit_log
+from machine import sites, sockets, unit_log
 from machine.causes import syntax
 from machine.causes.base import Cause, Option, Standing
 from machine.causes.service import Service
 from machine.causes.signs import gist
+from machine.site import Site
+from machine.socket_table import ESTABLISHED, inet_rows
 from plumbing.programs import capture
 
+HANDSHAKE_SECONDS = 0.8
 _FIREWALLS = ("nft", "list", "ruleset"), ("iptables-save",)
-_DIVERTS = r"\b(drop|reject|redirect|dnat)\b"
 
 
 def certificate(subject: str, title: str) -> Cause | None:
@@ -36,17 +39,46 @@ def error_page(subject: str) -> list[str]:
     return []
 
 
-def firewall(subject: str) -> Cause | None:
-    port = subject.rpartition(":")[2]
+def firewall(subject: str, standing: Standing) -> Cause | None:
+    """Its server listens and has room, yet a connection does not arrive there."""
+    with suppress(OSError):
+        site = sites.site(subject) if standing.state in ("hung", "unreachable") else None
+        is_published = site is not None and site.served_by.startswith("container:")  # by such a rule
+        if site and not is_published and (fate := _fate_of_a_connection(site)):
+            rules = _rules_for(site.port)
+            text = f"{site.server} listens on port {site.port}, but a firewall or NAT rule {fate}"
+            advice = "If that is not meant, remove that one rule; `nft list ruleset` shows them."
+            text += "".join(f": {rule}" for rule in rules[:1])
+            return Cause(
+                text, (standing.fault, *rules), advice, needs_person=True, blames=f"firewall:{site.port}"
+            )
+    return None
+
+
+def _fate_of_a_connection(site: Site) -> str:
+    """Empty if it reaches the site's own port."""
+    listening = [each for each in sockets.tcp_listeners() if each.port == site.port]
+    if not listening or any(each.queue for each in listening):
+        return ""
+    try:
+        with socket.create_connection((site.host, site.port), HANDSHAKE_SECONDS) as link:
+            own = link.getsockname()[1]
+            ends = [row.port for row in inet_rows(socket.IPPROTO_TCP, ESTABLISHED) if row.peer_port == own]
+    except (TimeoutError, ConnectionRefusedError, PermissionError):
+        return "blocks what is sent there"
+    return f"redirects what is sent there to port {ends[0]}" if ends and site.port not in ends else ""
+
+
+def _rules_for(port: int) -> list[str]:
+    """Only root can list them."""
+    rules = []
     for argv in _FIREWALLS:
         with suppress(OSError):
-            rules = capture(argv, 5, unit_log.environment(), most=1 << 20).output.decode(errors="replace")
-            for rule in re.findall(rf"(?im)^\s*(.*dports?\b.*\b{port}\b.*{_DIVERTS}.*)$", rules):
-                if "DOCKER" not in rule[0] and "CNI-" not in rule[0]:  # so an engine publishes a port
-                    text = f"a firewall rule diverts or blocks port {port}: {rule[0]}"
-                    advice = f"If that is not meant, remove that one rule; see `{' '.join(argv)}`."
-                    return Cause(text, (rule[0],), advice, needs_person=True, blames=f"firewall:{port}")
-    return None
+            listed = capture(argv, 5, unit_log.environment(), most=1 << 20).output.decode(errors="replace")
+            rules += re.findall(
+                rf"(?im)^\s*(.*dports?\b.*\b{port}\b.*\b(?:drop|reject|redirect|dnat)\b.*)$", listed
+            )
+    return rules[:3]
 
 
 def unexplained(standing: Standing, services: list[Service]) -> Cause:
@@ -60,7 +92,10 @@ def unexplained(standing: Standing, services: list[Service]) -> Cause:
     cause = Cause(
         text, (standing.detail, *grounds), f"Read the log of {guilty.name}.", blames=services[0].subject
     )
-    if standing.state not in ("hung", "unreachable") and not re.search(r"\b50[234]\b", standing.fault):
+    is_behind_mute = (
+        standing.state == "failing" and services[1:] and re.search(r"\b50[234]\b", standing.fault)
+    )
+    if standing.state != "hung" and not is_behind_mute:
         return syntax.with_word_mended(guilty, cause)  # it answers, so its process is not the trouble
     option = Option("restart", {"subject": services[0].subject}, "it runs, but does not answer properly")
     return Cause(
