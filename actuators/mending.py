@@ -19,7 +19,7 @@ from machine.known.at_work import at_work
 from machine.known.config_tests import Tested, config_test
 from machine.known.entries import see
 from machine.known.good import KnownGood, Noted, digest
-from machine.known.service import READ_AT_RELOAD, Service, load, service_of
+from machine.known.service import READ_AT_RELOAD, Service, load, require_to_stay_up, service_of
 from machine.space.mounts import is_under
 from plumbing.needs import Access, Needs
 from state.records import Preview
@@ -210,6 +210,8 @@ class Mending(Actuator):
             return self._give_up(plan, str(error))
         try:
             self._load(plan, service)
+            if plan.how == "restart" and not service.is_job:
+                require_to_stay_up(service)
         except TimeoutError as error:  # the sensor will judge it
             return self._done(preview, plan, f"; {error}")
         except OSError as error:

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import time
 from typing import Literal
 
 from msgspec import Struct
@@ -14,6 +15,7 @@ from machine.known.accounts import home_of, uid_of
 from machine.known.names import base
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"  # systemd's
+READS_CONFIG_IN = 2  # seconds after its start
 READ_AT_RELOAD = "config", "secret", "content"  # the roles that need no new start
 
 
@@ -25,6 +27,7 @@ class Service(Struct, frozen=True, kw_only=True):
     account: int = 0  # that it runs as
     pid: int = 0
     works: bool = False  # it runs, or is a job whose last run succeeded
+    is_up: bool = False  # though perhaps not ready
     is_job: bool = False
     is_stopped: bool = False  # and has not failed
     is_passing: bool = False  # it leaves nothing behind when it ends
@@ -76,6 +79,15 @@ def load(service: Service, how: Literal["reload", "restart"], timeout: float) ->
         control.run(service.run_by or service.subject, how, timeout)
 
 
+def require_to_stay_up(service: Service) -> None:
+    """A start counts as done as soon as the program exists, which is before it has read its config."""
+    first = service_of(service.subject)
+    time.sleep(READS_CONFIG_IN)
+    now = service_of(service.subject)
+    if not (first and now and now.is_up and now.started == first.started):
+        raise control.JobFailed(f"{service.key} ended again at once")
+
+
 def _of_unit(unit: units.Unit) -> Service:
     manager, account = uid_of(unit.manager), uid_of(unit.account)
     commands = [(each.phase, (_full_path(each.program), *each.argv[1:])) for each in unit.commands]
@@ -96,6 +108,7 @@ def _of_unit(unit: units.Unit) -> Service:
         pid=unit.main_pid,
         works=(unit.active_state == "active" and not (unit.is_job and unit.main_pid))
         or (unit.is_job and has_succeeded and not unit.skipped),
+        is_up=unit.active_state not in units.DOWN and not unit.sub_state.startswith("auto-restart"),
         is_job=unit.is_job,
         is_stopped=unit.active_state == "inactive" and not unit.is_job,
         is_passing=unit.transient,
@@ -135,6 +148,7 @@ def _of_container(found: Container) -> Service:
         manager=owner,
         account=owner,
         works=found.state == "running" and found.health not in ("starting", "unhealthy"),
+        is_up=found.state == "running",
         is_stopped=found.state == "paused" or (not found.is_running and not found.exit_code),
         is_passing=found.auto_remove and not found.unit,
         started=found.started,

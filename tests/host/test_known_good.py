@@ -141,6 +141,7 @@ def test_restore_puts_back_what_it_may_and_undo_brings_the_owners_version_back(g
     assert preview["summary"].endswith("then restart shop.service") and not preview["objection"]
     assert all(each in preview["diff"] for each in ("+port = 7001", "+COLOUR=", "-LimitNOFILE=3", "mode 750"))
     assert not any(each in json.dumps(preview) for each in ("Zq81hunter2x", "teal", "mauve", "mangrove"))
+    assert "ended again at once" in restore.take("apply", restore.preview(SHOP, paths="/etc/shop/shop.env"))
     restore.take("crash", preview)
     assert restore.take("inspect", preview).startswith("passing") and host.run(look) == broken
     assert restore.take("apply", preview).startswith("success")
