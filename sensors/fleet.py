@@ -15,12 +15,14 @@ class FleetSensor(Sensor):
         self.interval = None
         self._lock = threading.Lock()
         self._said: dict[str, str] = {}
+        self._problem = ""
         self._reported: dict[str, str] = {}
 
-    def say(self, faults: dict[str, str]) -> None:
+    def say(self, faults: dict[str, str], problem: str = "") -> None:
         """By host: a sentence if it is silent, and nothing if it is heard."""
         with self._lock:
-            is_news, self._said = faults != self._said, faults
+            is_news = (faults, problem) != (self._said, self._problem)
+            self._said, self._problem = faults, problem
         if is_news:
             self.context.wake()
 
@@ -33,4 +35,5 @@ class FleetSensor(Sensor):
             for host, fault in said.items()
             if fault != before.get(host)
         ]
-        return Report(readings, gone=[(name, host) for host in before.keys() - said.keys()])
+        gone = [(name, host) for host in before.keys() - said.keys()]
+        return Report(readings, gone, problem=self._problem)

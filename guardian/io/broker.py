@@ -116,17 +116,17 @@ class Broker:
         self._listeners.append(changed)
         return cancel
 
-    def publish(self, topic: str, payload: str, timeout: float) -> None:
+    def publish(self, topic: str, payload: str | bytes, timeout: float) -> None:
         self._send(topic, payload, timeout, retain=False)
 
-    def announce(self, topic: str, payload: str) -> None:
+    def announce(self, topic: str, payload: str | bytes) -> None:
         """Sets a retained status topic. Dropped while offline, so announce again from `on_change`."""
         with self._lock:
             if self._client and not self._stopping.is_set():
                 self._client.publish(topic, payload, retain=True)
                 self._wake()
 
-    def _send(self, topic: str, payload: str, timeout: float, retain: bool) -> None:
+    def _send(self, topic: str, payload: str | bytes, timeout: float, retain: bool) -> None:
         with self._progress:
             client = self._client
             if client is None or client.socket() is None:

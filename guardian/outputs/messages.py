@@ -37,6 +37,9 @@ class Message(NamedTuple):
 
 
 def compose(config: Config, store: Store, events: list[View], room: int) -> Message:
+    if len(events) == 1 and (only := events[0])["kind"] == "relayed":  # as its own host has worded it
+        title, _, body = only["text"].partition("\n")
+        return Message(title, body, only["level"], only["loudness"], only.get("link", ""))
     grouped: dict[str | int, list[View]] = {}
     for n, event in enumerate(events):
         grouped.setdefault(n if event["kind"] == "overflowed" else event.get("incident", n), []).append(event)
@@ -63,7 +66,9 @@ def _case(store: Store, event: View) -> Case | None:
 
 
 def _name(store: Store, event: View) -> str:
-    return wording.name_of(case) if (case := _case(store, event)) else event.get("rule", "")
+    return (
+        wording.name_of(case) if (case := _case(store, event)) else event.get("rule") or event.get("host", "")
+    )
 
 
 def _in_turns(stories: list[list[View]]) -> list[list[View]]:
@@ -149,6 +154,11 @@ def _event(store: Store, event: View, case: Case | None, detail: int) -> Iterato
         yield from _approval(event | {"why": wording.reason_for(event.get("why", ""), case)}, detail)
     elif kind == "digest":
         yield from (line(each, detail // 2 + 80) for each in text.splitlines())
+    elif kind == "relayed":
+        lines = text.splitlines()
+        kept = 2 + detail // 150
+        shown = lines if len(lines) <= kept + 2 else [*lines[:kept], "…", lines[-1]]
+        yield from (line(each, detail // 2 + 80) for each in shown)
     elif kind == "diagnosed":
         yield f"Diagnosis: {line(text, detail)}"
     elif kind == "acted":

@@ -59,5 +59,7 @@ def _matters(store: Store, event: View) -> bool:
 
 def topic(event: View) -> tuple[str, bool]:
     """What is rate-limited as one. A storm holds back no other rule or pattern, nor its call for help."""
+    if event["kind"] == "relayed":  # by its title, since its own host has held back a storm already
+        return event["text"].partition("\n")[0], False
     about = event.get("rule") or event["kind"].partition("_")[0]
     return f"{about} {event.get('pattern', '')}", kind_of(event).needs_person

@@ -52,6 +52,14 @@ def availability(name: str) -> str:
     return f"{ROOT}/{slug(name)}/availability"
 
 
+def report(name: str) -> str:
+    return f"{ROOT}/{slug(name)}/report"
+
+
+def inbox(name: str) -> str:
+    return f"{ROOT}/{slug(name)}/inbox"
+
+
 def will(config: Config) -> tuple[str, str] | None:
     """The topic and payload that the broker publishes when Guardian is gone."""
     mqtt = config.file.mqtt

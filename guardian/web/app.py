@@ -50,6 +50,10 @@ def create_app(sources: Sources, store: Store, token: str) -> Flask:
     Asking(app, sources, store)
     add_orders(app, store)
     add_checkins(app, config)
+    if sources.head:
+        from guardian.web.fleet import FleetPages
+
+        FleetPages(app, sources.head, store)
     app.add_url_rule("/healthz", "healthz", lambda: monitoring.healthz(pulse))
     app.add_url_rule("/metrics", "metrics", lambda: monitoring.metrics(config, pulse, store))
     app.register_error_handler(HTTPException, lambda error: _error(error.code, error.description))

@@ -24,7 +24,7 @@ def add_orders(app: Flask, store: Store) -> None:
     @app.post(f"/order/<any({VERBS}):verb>")
     def order(verb: str) -> ResponseReturnValue:
         subject, reason = request.form.get("id", ""), store.mask(request.form.get("reason", "").strip())
-        seconds, seen = _seconds(), request.form.get("seen", "")[:20]
+        seconds, seen = seconds_given(), request.form.get("seen", "")[:20]
         more: dict[str, Any] = {"seconds": seconds, "by": BY, "tap": seen and f"{seen} {seconds}"}
         try:
             answer = ordering.order(store, verb, subject, reason, PATIENCE, **more)
@@ -39,7 +39,7 @@ def add_orders(app: Flask, store: Store) -> None:
         return access.go_back()
 
 
-def _seconds() -> int | None:
+def seconds_given() -> int | None:
     if not request.form.get("seconds"):
         return None
     if not 0 < (seconds := request.form.get("seconds", 0, int)) <= LONGEST:

@@ -1,12 +1,15 @@
 """What the page may use of the daemon, beside its state folder."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from guardian.config.tables import Config
 from guardian.core.pulse import Pulse
 from guardian.outputs.uptime import Uptime
 from guardian.think.questions import Questions
 from state.history import Recorder
+
+if TYPE_CHECKING:
+    from guardian.fleet.head import Head
 
 
 class Sources(NamedTuple):
@@ -15,3 +18,4 @@ class Sources(NamedTuple):
     uptime: Uptime
     recorder: Recorder  # it holds the newest minutes of each chart
     questions: Questions
+    head: "Head | None" = None  # if this Guardian leads a fleet

@@ -4,10 +4,8 @@ import pytest
 
 from guardian.config.loading import load
 from guardian.config.locate import ConfigError
-from guardian.outputs.phone.cards import Card
 from guardian.outputs.phone.taps import MOST_REFUSALS
 from state.history import HOUR
-from state.records import Answer, ChangeState
 from tests.home import HEAT, model_table
 from tests.models import hang, say
 from tests.screens import shown_on
@@ -266,17 +264,3 @@ def test_many_approvals_are_one_message_with_a_button_for_their_cards(home, tele
     home.wait(lambda: sum("Approve" in each.buttons for each in telegram.screen()) == 12)
     telegram.tap(showing(home, telegram, "echo 11", "Approve").buttons["Approve"])
     assert home.wait(lambda: home.ran) == ["11"] and sum(each.rang for each in telegram.screen()) == 1
-
-
-def test_another_hosts_card_is_shown_and_answered_in_the_same_way(home, telegram):
-    phones, orders = configure(home, telegram, heat=20).simulate().daemon.loop.outputs[-1], []
-    phones.order_elsewhere = lambda order: orders.append(order) or Answer(True, "approved")
-    fields = {"host": "shed", "incident": "i1", "change": "c1", "name": "pump", "summary": "restart it"}
-    phones.show(Card(**fields, cause="its pipe is blocked", diff="+ü😀\n" * 3000))
-    asked = showing(home, telegram, "Guardian shed: approval needed: pump")
-    assert "Cause: its pipe is blocked" in asked.text and "the diff is cut" in asked.text
-    telegram.tap(asked.buttons["Approve"])
-    home.see("tapped")
-    assert [(each.host, each.verb, each.subject) for each in orders] == [("shed", "approve", "c1")]
-    phones.show(Card(**fields, state=ChangeState.VERIFIED, can_undo=True))
-    assert showing(home, telegram, "Guardian shed: fixed: pump", "Undo") and len(telegram.screen()) == 1

@@ -10,7 +10,6 @@ from guardian.config.tables import Config
 from guardian.outputs import severity, wording
 from guardian.outputs.messages import LONGEST, Message
 from guardian.outputs.phone.notices import Notice, Offer
-from guardian.outputs.recipients import hash_of
 from guardian.outputs.wording import line
 from state import queries
 from state.records import Change, ChangeState
@@ -49,6 +48,7 @@ class Card(Struct, frozen=True, kw_only=True):
     grounds: tuple[str, ...] = ()  # the evidence
     advice: str = ""
     affected: tuple[str, ...] = ()
+    sight: str = ""  # names the preview
     summary: str
     diff: str = ""
     reason: str = ""
@@ -76,6 +76,7 @@ def card_of(config: Config, store: Store, change: Change, undoable: Collection[s
         name=wording.name_of(case) if case else change.rule,
         severity=severity.of_rule(config, change.rule),
         **wording.account(store, case, bool(change.diff))._asdict() if case else {},
+        sight=change.sight,
         summary=change.summary,
         diff=change.diff,
         reason=wording.reason_for(store.mask(change.reason), case),
@@ -94,6 +95,10 @@ def key_of(host: str, change: str) -> str:
     return f"{host}/{change}"
 
 
+def change_in(key: str) -> str:
+    return key.rpartition("/")[2]
+
+
 def notice_of(card: Card) -> Notice:
     is_asking = card.state == ChangeState.PENDING
     headline = "taken back" if card.is_undone else STAGES[card.state][0]
@@ -109,9 +114,8 @@ def notice_of(card: Card) -> Notice:
 
 def _offers(card: Card) -> Iterator[Offer]:
     if card.state == ChangeState.PENDING:
-        sight = hash_of(json.dumps([card.summary, card.diff, card.objection]))
-        yield Offer("approve", card.host, card.change, sight=sight)
-        yield Offer("deny", card.host, card.change, sight=sight)
+        yield Offer("approve", card.host, card.change, sight=card.sight)
+        yield Offer("deny", card.host, card.change, sight=card.sight)
     elif card.can_undo:
         yield Offer("undo", card.host, card.change)
     if card.can_silence and card.state in (ChangeState.PENDING, ChangeState.DENIED):

@@ -32,6 +32,7 @@ class Desk:
 
     def __init__(self, service: Service, store: Store, buttons_last: float, report: Report) -> None:
         self.service, self.store, self._buttons_last, self.report = service, store, buttons_last, report
+        self.hash, self.label, self.least = service.hash, service.label, service.least
         self.fact = f"{FACTS}{service.hash}:"
         kept = store.load(Posted, "SELECT body FROM facts WHERE name GLOB ?", f"{self.fact}posted:*")
         self._posted = {each.notice.key: each for each in sorted(kept, key=lambda each: each.changed_at)}

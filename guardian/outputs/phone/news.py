@@ -2,19 +2,21 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Protocol
 
+from guardian.config.notify import Severity
 from guardian.config.tables import Config
 from guardian.outputs import wording
 from guardian.outputs.backlog import Backlog, without_loose_ends
 from guardian.outputs.messages import LONGEST, Message
 from guardian.outputs.news import was_broken_at_start
 from guardian.outputs.phone import cards
-from guardian.outputs.phone.desk import Desk
 from guardian.outputs.phone.notices import MOST_BUTTONS, Notice, Offer
 from guardian.outputs.text import one_line
 from guardian.outputs.views import View
 from plumbing.words import plural
 from state.records import Change, ChangeState
+from state.store import Store
 
 MOST_CARDS = 3  # at once; more approvals than that come as a list, with a button that brings their cards
 MOST_REVIEWED = 10  # cards for one tap on that button
@@ -23,18 +25,33 @@ ON_THE_CARD = (*ASKING, "opened", "diagnosed", "recurring")
 RESULTS = ("verified", "undone", "lapsed")  # a failure is on the card too, but must also ring
 
 
+class Display(Protocol):
+    """A `Desk`, or the way to one on another host."""
+
+    store: Store
+    hash: str
+    label: str
+    least: Severity
+
+    def has(self, key: str) -> bool: ...
+
+    def show(self, notice: Notice, is_news: bool = False) -> None: ...
+
+    def tell(self, message: Message, offers: list[Offer]) -> None: ...
+
+
 class PhoneNews:
     """A `Recipient`."""
 
-    def __init__(self, config: Config, desk: Desk, undoable: Collection[str]) -> None:
+    def __init__(self, config: Config, desk: Display, undoable: Collection[str]) -> None:
         self._config, self._desk, self._store, self._undoable = config, desk, desk.store, undoable
-        self.hash, self.label, self.least = desk.service.hash, desk.service.label, desk.service.least
+        self.hash, self.label, self.least = desk.hash, desk.label, desk.least
 
     def warm_up(self) -> None:
         """There is nothing to load."""
 
     def deliver(self, waiting: Backlog) -> bool:
-        events = self._without_results(waiting.events)
+        events = self._without_results([each for each in waiting.events if not each.get("is_on_card")])
         asked = self._pending(
             [each["change"] for each in events if each["kind"] in ASKING and "change" in each]
         )
@@ -104,4 +121,8 @@ class PhoneNews:
                 offers.append(Offer("undo", host, change.id, which))
             if case.kind == "incident" and not case.closed:
                 offers.append(Offer("silence", host, case.id, which))
+        for event in (each for each in events if each["kind"] == "relayed"):
+            for verb, subject, detail in event.get("offers", ()):
+                which = one_line(f"{event['host']} {detail}", 24) if events[1:] else detail
+                offers.append(Offer(verb, event["host"], subject, which))
         return offers[:MOST_BUTTONS]

@@ -9,7 +9,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from guardian.act import ordering
-from guardian.config.notify import SEVERITIES
+from guardian.config.notify import SEVERITIES, Severity
 from guardian.config.tables import Config
 from guardian.core.jobs import Jobs
 from guardian.core.pulse import Pulse
@@ -20,12 +20,13 @@ from guardian.outputs.phone.asking import Ask, Asking
 from guardian.outputs.phone.cards import Card
 from guardian.outputs.phone.desk import FACTS, Desk
 from guardian.outputs.phone.news import PhoneNews
+from guardian.outputs.phone.notices import Notice
 from guardian.outputs.phone.service import Service
 from guardian.outputs.phone.services import services
 from guardian.outputs.phone.taps import Order, Taps
 from guardian.outputs.recipients import explain
 from state.queries import NotFound
-from state.records import Answer, ChangeState
+from state.records import Answer
 from state.store import StorageError
 
 # What it means when a part fails, and when it works again.
@@ -68,18 +69,18 @@ class Phones:
         own = (f"{desk.fact}*" for desk in self._desks)
         pulse.book.batch.execute(f"DELETE FROM facts WHERE name GLOB '{FACTS}*'{others}", *own)
 
-    def show(self, card: Card, again: bool = False) -> None:
-        """From any thread. It is stored, or else this raises StorageError, and is then sent until it arrives.
-
-        A card that asks is a new message the first time, and with `again`. Otherwise it takes the place of
-        the last for the same change, if there was one and it differs.
-        """
-        notice = replace(cards.notice_of(card), heeds_quiet=card.severity != "critical")
-        is_asking = card.state == ChangeState.PENDING
+    def show(self, notice: Notice, level: Severity) -> None:
+        """Another host's, as a new message. From any thread; it is stored, or this raises StorageError."""
         for desk in self._desks:
-            is_wanted = SEVERITIES.index(card.severity) >= SEVERITIES.index(desk.service.least)
-            if desk.has(notice.key) or (is_asking and is_wanted):
-                desk.show(notice, is_news=again and is_asking)
+            if SEVERITIES.index(level) >= SEVERITIES.index(desk.least):
+                desk.show(replace(notice, heeds_quiet=level != "critical"), is_news=True)
+
+    def follow(self, card: Card) -> None:
+        """Likewise, but it only takes the place of the message for the same change, if there is one."""
+        notice = replace(cards.notice_of(card), heeds_quiet=card.severity != "critical")
+        for desk in self._desks:
+            if desk.has(notice.key):
+                desk.show(notice)
 
     def attend(self) -> float:
         if not self._pulse.has_started:
@@ -116,7 +117,7 @@ class Phones:
         if order.verb == "review":
             return Answer(True, news.review(order.subject))
         try:
-            more = {"by": order.by, "seconds": order.seconds}
+            more = {"by": order.by, "seconds": order.seconds, "sight": order.sight}
             return ordering.order(self._store, order.verb, order.subject, "", 0, order.id, **more)
         except NotFound as error:
             return Answer(False, str(error))

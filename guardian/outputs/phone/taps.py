@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
+from guardian.outputs.allowance import Allowance
 from guardian.outputs.phone.calls import Rejected
 from guardian.outputs.phone.desk import Desk, retry_after
 from guardian.outputs.phone.notices import Button, Posted, Verb
@@ -27,6 +28,7 @@ class Order(Struct, frozen=True):
     by: str  # who tapped, and through what
     id: str  # after a crash, the same tap may be ordered again under the same id
     seconds: float | None = None  # of a silence
+    sight: str = ""  # of the preview that the button was shown with
 
 
 class Taps:
@@ -37,7 +39,7 @@ class Taps:
         self._silence_for, self._order, self._ask = silence_for, order, ask
         self._fact = f"{desk.fact}heard"
         self._heard = deque[str](self._store.get(self._fact, list[str], []), MOST_REMEMBERED)
-        self._refused_at: deque[float] = deque(maxlen=MOST_REFUSALS)
+        self._refusals = Allowance(MOST_REFUSALS, REFUSALS_WITHIN)
         self._unjournalled = 0
 
     def start(self) -> None:
@@ -104,8 +106,9 @@ class Taps:
         else:
             seconds = self._silence_for if offer.verb == "silence" else None
             # The order is stored before the button is spent, so that no crash between them loses it.
+            id = hash_of(button.token)
             answer = self._order(
-                Order(offer.host, offer.verb, offer.subject, heard.who, hash_of(button.token), seconds)
+                Order(offer.host, offer.verb, offer.subject, heard.who, id, seconds, offer.sight)
             )
             said = self._store.mask(answer.text if answer.ok else f"that did not work: {answer.text}")
             note = said[:1].upper() + said[1:]
@@ -114,15 +117,13 @@ class Taps:
             self._acknowledge(heard, note)
 
     def _refuse(self, heard: Heard, text: str, reply: str, **about: str) -> None:
-        now = self._store.now()
-        is_flood = len(self._refused_at) == MOST_REFUSALS and now < self._refused_at[0] + REFUSALS_WITHIN
+        is_flood = not self._refusals.take(self._store.now())
         if is_flood:
             self._unjournalled += 1
             self._heard.append(heard.id)
         else:
             more = f" ({self._unjournalled} more were refused before it)" * bool(self._unjournalled)
             self._note(heard, "tap_refused", f"{text}; it came from {heard.who}{more}", **about)
-            self._refused_at.append(now)
             self._unjournalled = 0
         if heard.token is not None and (heard.is_allowed or not is_flood):
             self._acknowledge(heard, reply)
