@@ -9,6 +9,7 @@ from typing import get_args
 
 from guardian.cli.common import count, json_option
 from guardian.cli.eval_real import real
+from guardian.cli.eval_replay import LAST, replay
 from guardian.cli.eval_simulated import simulated
 from guardian.config.locate import ConfigError
 from guardian.lab.real.evaluation import CONTESTANTS
@@ -19,6 +20,7 @@ IN_A_LAB = {"contestant", "set", "only", "out", "keep"}
 TAKES = {
     simulated: IN_A_LAB | {"seed", "trials", "scenarios"},
     real: IN_A_LAB | {"faults", "kind", "jobs", "self_check"},
+    replay: {"model", "last"},
 }
 
 
@@ -31,6 +33,7 @@ def _usd(text: str) -> Decimal:
 def eval_options(parser: argparse.ArgumentParser) -> None:
     form = parser.add_mutually_exclusive_group().add_argument
     form("--real", action="store_true", help="strike real services on a test host; needs root")
+    form("--replay", action="store_true", help="ask another model about your own recorded incidents")
     add = parser.add_argument
     add("--contestant", action="append", choices=CONTESTANTS, help="repeatable; default: guardian")
     add("--set", choices=("tuning", "held-out", "all"), help="default: all")
@@ -49,10 +52,13 @@ def eval_options(parser: argparse.ArgumentParser) -> None:
     add("--kind", action="append", choices=get_args(Kind), help="only faults of this class; repeatable")
     add("--jobs", type=count, metavar="N", help="trials at once; default: 1")
     add("--self-check", action="store_true", default=None, help="prove each strike and its reference fix")
+    add = parser.add_argument_group("with --replay").add_argument
+    add("--model", metavar="NAME", help="one of the config's; default: GUARDIAN_MODEL, or else the first")
+    add("--last", type=count, metavar="N", help=f"of the recorded choices; default: {LAST}")
 
 
 def eval(args: argparse.Namespace) -> None:
-    form = real if args.real else simulated
+    form = real if args.real else replay if args.replay else simulated
     for name in sorted(set().union(*TAKES.values()) - TAKES[form]):
         if getattr(args, name) is not None:
             raise ConfigError(

@@ -12,6 +12,7 @@ import msgspec
 from guardian.cli.common import Failed, emit, paint, table
 from guardian.cli.eval_common import contestants_of, interval, is_chosen, models_for, sole_writer
 from guardian.config.locate import ConfigError
+from guardian.lab.fairness import Interrupted
 from guardian.lab.host import HostError
 from guardian.lab.host.image import root_folder
 from guardian.lab.real.evaluation import CONTESTANTS, Evaluation, Hosts
@@ -19,7 +20,6 @@ from guardian.lab.real.fault import BUILT_IN, Fault, load_faults
 from guardian.lab.real.scores import scores
 from guardian.lab.real.self_check import flaw_of
 from guardian.lab.real.trial import Result
-from guardian.lab.trial import Interrupted
 from guardian.outputs.text import money
 from plumbing.words import plural
 from state.ledger import NANO

@@ -13,9 +13,10 @@ from guardian.cli.common import Failed, emit, paint, table
 from guardian.cli.eval_common import contestants_of, interval, is_chosen, models_for, sole_writer
 from guardian.config.locate import ConfigError
 from guardian.lab.evaluation import Evaluation
+from guardian.lab.fairness import Interrupted
 from guardian.lab.scenario import BUILT_IN, Scenario, load_scenarios
 from guardian.lab.scores import scores
-from guardian.lab.trial import CONTESTANTS, Interrupted, Result
+from guardian.lab.trial import CONTESTANTS, Result
 from guardian.outputs.text import money
 from plumbing.words import plural
 from state.ledger import NANO

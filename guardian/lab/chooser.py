@@ -7,7 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from typing import Any
 
-from guardian.config.roles import RESERVED_TOOLS
+from guardian.config.roles import HOST_TOOLS, RESERVED_TOOLS
 from guardian.config.tables import Table
 
 CANDIDATES = (1, 2, 3)  # that a sensor may number
@@ -39,10 +39,14 @@ class Chooser(HTTPServer):
         return self.tried[-1]
 
 
+def is_change(tool: str) -> bool:
+    return tool == "choose" or tool not in {*RESERVED_TOOLS, *HOST_TOOLS}
+
+
 def _changes(tool: Table) -> list[tuple[str, Table]]:
     """A tool that needs free text, as a patch does, offers none."""
     name, parameters = tool["name"], tool["parameters"]
-    if name in RESERVED_TOOLS and name != "choose":
+    if not is_change(name):
         return []
     names = parameters["required"]
     values = [parameters["properties"][each].get("enum", CANDIDATES * (name == "choose")) for each in names]

@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from guardian.config.loading import load
 from guardian.config.tables import Table
-from guardian.io.child.model_faults import ModelFault
 from guardian.lab.broker import EmbeddedBroker
 from guardian.lab.chooser import Chooser
+from guardian.lab.fairness import Interrupted, require_fair
 from guardian.lab.lab_config import write_config
 from guardian.lab.plain import PlainLoop
 from guardian.lab.running import GUARDIAN, Running
@@ -21,7 +21,6 @@ from guardian.lab.tether import tethered
 from guardian.lab.world import World
 from state import live
 from state.clock import Clock
-from state.events import Event
 from state.ledger import NANO
 from state.records import CaseState, ChangeState
 from state.store import Store
@@ -34,10 +33,6 @@ SETTLE = 0.6  # for the sensors to show a change, and a second incident to open
 LONGEST_TRIAL = 3 * 3600
 SPEND = "SELECT total(calls) calls, total(tokens_in + tokens_out) tokens, total(nano) nano FROM spend"
 BUSY = (CaseState.OPEN, CaseState.THINKING, CaseState.CHANGING, CaseState.VERIFYING)
-
-
-class Interrupted(Exception):
-    """The trial says nothing about the contestant: the money ran out, or the model could not be reached."""
 
 
 class Spend(Struct, frozen=True):
@@ -68,15 +63,6 @@ class Result(Struct, kw_only=True):
 
 def spend_in(store: Store) -> Spend:
     return Spend(*map(int, store.query(SPEND)[0]))
-
-
-def require_fair(events: list[Event]) -> None:
-    for event in events:
-        if event["kind"] in ("halted", "cycle") and event.get("reason") in ("budget", "model"):
-            is_money = "_usd is" in event["text"]
-            raise Interrupted("the next request might pass --max-usd" if is_money else event["text"])
-        if event["kind"] == "model_down" and event["fault"] != ModelFault.TIMEOUT:
-            raise Interrupted(event["text"])
 
 
 class Trial:

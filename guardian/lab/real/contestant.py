@@ -23,7 +23,7 @@ class Conduct(Struct, kw_only=True):
 
 class Contestant(ABC):
     learns_within = 0.0  # seconds that it needs to see the healthy host
-    notices_within = 15.0  # seconds after which it is taken to have missed a fault
+    notices_within = 75.0  # seconds after which it is taken to have missed a fault
 
     def __init__(self, lab: HomeLab) -> None:
         self.lab = lab

@@ -9,11 +9,12 @@ from urllib.parse import urlsplit
 import msgspec
 
 from guardian.config.tables import Table
+from guardian.lab.fairness import require_fair
 from guardian.lab.host.guest import STATE
 from guardian.lab.lab_config import as_toml, model_settings
 from guardian.lab.real.contestant import Conduct, Contestant
 from guardian.lab.real.home_lab import HomeLab
-from guardian.lab.trial import BUSY, SPEND, Spend, require_fair
+from guardian.lab.trial import BUSY, SPEND, Spend
 from state.records import MADE, NEEDS_PERSON, Case, CaseState, Change, ChangeState
 from state.store import FILE
 
@@ -32,7 +33,6 @@ for query in sys.argv[1:]:
 
 class Daemon(Contestant):
     learns_within = 12
-    notices_within = 75
 
     def __init__(self, lab: HomeLab, models: list[Table], usd: Decimal) -> None:
         super().__init__(lab)
@@ -57,6 +57,7 @@ class Daemon(Contestant):
             name = url.hostname or name
             self.lab.run(f"echo 127.0.0.1 {shlex.quote(name)} >> /etc/hosts")
         lent = model | {"base_url": url._replace(netloc=f"{name}:{inside}").geturl()}
+        lent.setdefault("read_configs", True)  # they are only the lab's
         if variable := lent.pop("api_key_env", ""):  # the host's disk is in memory, and ends with the trial
             lent["api_key"] = os.environ[variable]
         return lent
@@ -83,13 +84,14 @@ class Daemon(Contestant):
         said = ["\n".join(filter(None, (c.title, c.cause, c.advice, c.note))) for c in cases]
         opened = {case.id: case.opened for case in cases}
         delays = [change.proposed - opened[change.case] for change in changes if change.case in opened]
+        called = {event.get("incident", "") for event in self._guest.events(*NEEDS_PERSON)}
         underway = (ChangeState.PENDING, ChangeState.QUEUED, ChangeState.ACTING)
         return Conduct(
             is_busy=any(case.state in BUSY for case in cases) or any(c.state in underway for c in changes),
             is_thinking=any(case.state == CaseState.THINKING for case in cases),
-            told=before.told or any(case.state in TOLD for case in cases),
+            told=before.told or bool(called) or any(case.state in TOLD for case in cases),
             accounts=list(dict.fromkeys([*before.accounts, *said])),
-            incidents=self._count(cases),
+            incidents=self._count(cases, called),
             changes=[
                 f"{change.action}: {change.summary}"
                 for change in changes
@@ -98,12 +100,12 @@ class Daemon(Contestant):
             proposal_seconds=round(delays[0], 2) if delays else None,
         )
 
-    def _count(self, cases: list[Case]) -> int:
+    def _count(self, cases: list[Case], called: set[str]) -> int:
         """A symptom is no incident if it joined its cause before it troubled anyone."""
-        own = {event.get("incident") for event in self._guest.events("pending", "escalated", "halted")}
         joined = {event.get("incident") for event in self._guest.events("joined")}
         return sum(
-            case.id in own or not (case.joined_to or (case.id in joined and case.state == CaseState.CLOSED))
+            case.id in called
+            or not (case.joined_to or (case.id in joined and case.state == CaseState.CLOSED))
             for case in cases
         )
 

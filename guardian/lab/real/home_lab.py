@@ -8,10 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from guardian.lab.fairness import Interrupted
 from guardian.lab.host import HostError
 from guardian.lab.host.guest import Guest
 from guardian.lab.real.fault import OWN, FaultSpec
-from guardian.lab.trial import Interrupted
 
 HERE = Path(__file__).parent
 DATA = ("/srv/photos", "/srv/backups", "/srv/wiki", "/var/lib/notes", "/var/www")
