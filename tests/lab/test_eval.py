@@ -71,7 +71,9 @@ def is_running(process):
 def test_the_documented_scenario_on_a_server_that_drops_tools(start, model, tmp_path):
     manual = (Path(__file__).parents[2] / "docs/evaluation.md").read_text()
     (tmp_path / "mine").mkdir()
-    (tmp_path / "mine/cellar.toml").write_text(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1])
+    (tmp_path / "mine/cellar.toml").write_text(
+        re.search(r"# Adding a scenario.*?```toml\n(.*?)```", manual, re.DOTALL)[1]
+    )
     answer = json.dumps({"thought": "wet", "call": {"tool": "pump", "arguments": {"payload": "ON"}}})
     model.script = lambda body: say("Hello." if "tools" in body else answer)
     status, out, err = finish(start("--scenarios", "mine", "--trials", "2", "--keep", "kept"))

@@ -34,12 +34,11 @@ HOLD = 3  # seconds for which a check must fail, as for Guardian
 
 class Monit(Contestant):
     learns_within = 3
-    notices_within = 25
 
     def start(self, stack: ExitStack) -> None:
         config = (HERE / "monitrc").read_text().replace("$PG_VERSION", self.lab.run("printf $PG_VERSION"))
         if self.lab.fault.denied:  # it cannot ask, so an owner who wants no changes has it only alert
-            config = f"set mode passive\n{config}"
+            config = re.sub(r"then (restart|exec .*)", "then alert", config)
         self.lab.guest.host.write("/etc/monit/monitrc", config, mode=0o600)
         self.lab.run(f"touch {MONIT_LOG}; monit -t; systemctl start monit")
 
@@ -61,6 +60,8 @@ class Monit(Contestant):
 
 class RestartEverything(Contestant):
     """It is given the lab's own checks, so it misses only what they do."""
+
+    notices_within = 15  # it looks at every step
 
     def __init__(self, lab: HomeLab) -> None:
         super().__init__(lab)

@@ -48,6 +48,7 @@ fill() {
         if [ $# = 2 ]; then yes "$2"; else cat /dev/urandom; fi >> "$1" 2> /dev/null || true
         sync -f "$1"
     done
+    fallocate --keep-size --offset "$(stat -c %s "$1")" --length 1M "$1" 2> /dev/null || true  # the last crumbs
 }
 
 # certify NAME DAYS: a certificate from the home's own authority. With -1 days it has expired.
