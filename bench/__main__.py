@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench import agents, discovery, history, idle, links, mqtt, pages, reaction, scale, scan
+from bench import agents, discovery, fleet, history, idle, links, mqtt, pages, reaction, scale, scan
 from bench.contestants import missing_packages
 from bench.report import Row, Trial, hardware, table
 
@@ -26,6 +26,7 @@ PARTS = {
     "ticks": scale.ticks,
     "backlog": scale.backlog,
     "flood": mqtt.flood,
+    "fleet": fleet.run,
     "links": links.run,
 }
 OPT_IN = {"backlog-10gb": scale.huge_backlog}

@@ -49,13 +49,27 @@ class Daemon:
             parts.store.subscribe(daemon_log.echo)
             self.loop = loop = Loop(parts, dry_run)
             self._hears_orders = post.listen(loop.check_mail)
+            undoable = {name for name, actuator in parts.actuators.items() if actuator.can_undo}
+            fleet = None
+            if config.is_enrolled and parts.broker:
+                from guardian.fleet.node import Node
+
+                fleet = Node(config, loop.pulse, loop.jobs, parts.broker, parts.sensors, undoable)
+                loop.outputs.append(fleet)
             if config.file.web:
                 from guardian.web.server import Server
                 from guardian.web.sources import Sources
 
-                sources = Sources(config, loop.pulse, loop.uptime, loop.senses.history, parts.questions)
+                head = fleet.head if fleet else None
+                sources = Sources(
+                    config,
+                    loop.pulse,
+                    loop.uptime,
+                    loop.senses.history,
+                    parts.questions,
+                    head,
+                )
                 stack.enter_context(closing(Server(sources)))
-            undoable = {name for name, actuator in parts.actuators.items() if actuator.can_undo}
             loop.outputs += outputs.start(
                 config,
                 loop.pulse,
@@ -65,9 +79,12 @@ class Daemon:
                 undoable,
                 parts.questions.ask,
                 stack,
+                fleet,
             )
             if parts.broker:
                 stack.callback(parts.broker.stop)
+            if fleet:
+                stack.callback(fleet.close)
             for feed in loop.senses.feeds.values():
                 feed.sensor.open()
                 stack.callback(self._close_sensor, feed)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from guardian.core.pulse import Output, Pulse
     from guardian.io.broker import Broker
     from guardian.outputs.phone.asking import Ask
+    from guardian.outputs.telling import Elsewhere
     from plumbing.tools import Offload
 
 CURSORS = "notify"  # the stored fact that says how far each notification URL has been told
@@ -26,12 +27,13 @@ def start(
     undoable: Collection[str],
     ask: "Ask",
     stack: ExitStack,
+    fleet: "Elsewhere | None",
 ) -> "Iterator[Output]":
     file = config.file
-    if file.notify.tells_anyone:
+    if file.notify.tells_anyone or (fleet and fleet.recipients):
         from guardian.outputs.telling import tellers
 
-        yield from tellers(config, pulse, jobs, children, undoable, ask, stack)
+        yield from tellers(config, pulse, jobs, children, undoable, ask, stack, fleet)
     elif pulse.book.store.get(CURSORS, dict, {}):
         pulse.book.batch.put(CURSORS, {})  # a URL that comes back gets no old news
         pulse.book.batch.put(OUTAGES, {})

@@ -24,7 +24,7 @@ ALIVE_WORDS = (True, "online", "on", "alive", "connected", "ready")
 # What a wildcard catches that is no device's state: commands, and Zigbee2MQTT's and Guardian's own topics.
 NOT_A_DEVICE = re.compile(
     r"/(set|get)(/|$)|^zigbee2mqtt[^/]*/(bridge(/|$)|.*/availability$)"
-    r"|^guardian/[^/]+/(status|availability)$|/sensor/guardian_[^/]+/[^/]+/config$"
+    r"|^guardian/[^/]+/(status|availability|report|inbox)$|/sensor/guardian_[^/]+/[^/]+/config$"
 )
 
 
