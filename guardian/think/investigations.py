@@ -7,7 +7,7 @@ from guardian.core.book import Book
 from guardian.core.jobs import Jobs
 from guardian.core.machines import Step
 from guardian.sense.senses import Senses
-from machine.causes.base import NOISY, Cause, Scene
+from machine.causes.base import Cause, Scene
 from state.records import Case, CaseState
 
 ENDING_TAKES = 5  # seconds, until it is known whether it was stopped or died
@@ -24,7 +24,7 @@ class Investigations:
     def __init__(self, book: Book, jobs: Jobs, senses: Senses, investigate: Investigate) -> None:
         self._book, self._jobs, self._senses, self._investigate = book, jobs, senses, investigate
         self._found: dict[str, Cause] = {}  # by case, for as long as it has taken no further step
-        self._seen_as: dict[str, str] = {}  # by case: the state of its subject when it was looked into
+        self._seen_as: dict[str, set[str]] = {}  # by case: the states in which its subject was looked into
         self._started_at = book.now
         book.on_case(self._moved)
 
@@ -62,10 +62,11 @@ class Investigations:
         )
 
     def _has_broken_down(self, case: Case) -> bool:
-        """A service that only logged errors when it was looked into is another matter once it is down."""
+        """A service that only logged errors, or hung, is another matter once it has failed."""
         standing = self._senses.graph.standings.get(case.subject)
-        is_down = standing is not None and bool(standing.fault) and standing.is_down
-        return is_down and self._seen_as.get(case.id) == NOISY
+        if not (standing and standing.fault and standing.is_down) or "certificate" in case.blames:
+            return False
+        return standing.state not in self._seen_as.get(case.id, {standing.state})
 
     def _is_still_wrong(self, case: Case) -> bool:
         last = self._book.current(case)
@@ -75,9 +76,8 @@ class Investigations:
 
     def _start(self, case: Case) -> None:
         scene = self._senses.graph.scene()
-        self._seen_as[case.id] = (
-            scene.standings[case.subject].state if case.subject in scene.standings else ""
-        )
+        if standing := scene.standings.get(case.subject):
+            self._seen_as.setdefault(case.id, set()).add(standing.state)
         work = partial(self._investigate, case.subject, case.title, scene)
 
         def failed(why: str) -> Cause:

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
 
-from actuators.base import Arguments, Busy, Refused
+from actuators.base import Busy, Refused
 from guardian.act.changes import Changes
 from guardian.act.runbooks import Runbooks
-from guardian.config.tables import Config, Rule, call_of
+from guardian.config.tables import Config, Rule
 from guardian.core.book import Book
 from guardian.core.jobs import Jobs
 from guardian.core.machines import CASES, Step
@@ -15,11 +14,11 @@ from guardian.sense.incidents import USUAL_PATIENCE
 from guardian.sense.senses import Senses
 from guardian.think import sharing
 from guardian.think.investigations import Investigations
+from guardian.think.known_fixes import Known, KnownFixes
 from guardian.think.llm.ending import Ending
 from guardian.think.mind import Mind
 from guardian.think.runs import Runs
 from machine.causes.base import Cause
-from sensors.base import Remedy
 from state.records import MADE, Case, CaseState, Change, ChangeState, Evidence, Halt
 
 RETRY_BUSY = 2  # seconds
@@ -33,14 +32,6 @@ _FOLLOW = {
     ChangeState.FAILED: Step.REJECT,
     **dict.fromkeys(MADE, Step.APPLY),
 }
-
-
-class Known(NamedTuple):
-    source: Any
-    action: str
-    arguments: Arguments
-    reason: str
-    objection: str = ""
 
 
 Drafted = tuple[Change | None, list[tuple[str, Refused]]]  # with each action that was refused
@@ -60,11 +51,10 @@ class Ladder:
         mind: Mind,
     ) -> None:
         self._book, self._jobs, self._senses, self._changes = book, jobs, senses, changes
-        self._runbooks, self._causes, self._runs, self._mind = runbooks, causes, runs, mind
+        self._causes, self._runs, self._mind = causes, runs, mind
         self._rules, self._attempts = config.file.rule, config.file.limits.attempts
         self._has_model = bool(config.file.model)
-        self._built_in = config.built_in
-        self._weighed_by_model: set[str] = set()  # incidents for which it had no change
+        self._known = KnownFixes(config, senses.board, changes.actions, runbooks)
         book.on_change(self._change_moved)
         book.on_case(self._count_attempt)
 
@@ -93,7 +83,7 @@ class Ladder:
     def _count_attempt(self, case: Case, step: Step) -> None:
         """The next attempt is told of this one, and starts one model higher."""
         if step in (Step.RESUME, Step.VERIFY, Step.CLOSE):
-            self._weighed_by_model.discard(case.id)
+            self._known.weighed_by_model.discard(case.id)
         if step == Step.REJECT and (change := self._book.current(case)):
             is_reverted_patch = bool(change.diff) and change.state != ChangeState.FAILED
             self._book.strike(change, case.rule, case.key, days=1 if is_reverted_patch else 0)
@@ -134,12 +124,12 @@ class Ladder:
             return
         elif rule.is_for_lines and (shared := self._shared(case, partial(_is_siblings, case))):
             self._take_on(case, shared)
-        elif not case.needs_model and (known := self._known_fixes(case, rule)):
+        elif not case.needs_model and (known := self._known.of(case, rule)):
             self._draft(case, known)
         elif not self._has_model:
             self._give_up_without_model(case)
         elif self._may_ask(case):
-            more = {"remedies": self._remedies(case, rule), "standing": self._changes.doubts.standing()}
+            more = {"remedies": self._known.remedies(case, rule), "standing": self._changes.doubts.standing()}
             self._runs.start(case, rule, self._mind.think_about, partial(self._thought, case), **more)
 
     def _plan_for_cause(self, case: Case, rule: Rule, cause: Cause) -> None:
@@ -157,35 +147,20 @@ class Ladder:
             book.halt(case, Halt.ATTEMPTS, f"{case.attempts} changes were tried, and none helped")
         elif self._jobs.is_busy_with(f"rule {case.rule}") or book.now < case.due_at:
             return
-        elif not case.needs_model and (known := self._fixes_for_cause(case, rule, cause)):
+        elif not case.needs_model and (known := self._known.for_cause(case, rule, cause)):
             self._draft(case, known)
-        elif self._is_for_a_model(case, rule, cause):
+        elif self._known.is_for_a_model(case, rule, cause):
             if self._may_ask(case):
                 self._runs.start(case, rule, self._mind.mend, partial(self._weighed, case), cause=cause)
         else:
             case.needs_model, case.exhausted = False, bool(book.struck(case))
             book.escalate(case, " ".join(filter(None, (f"{case.cause.rstrip('.')}.", case.advice))))
 
-    def _is_for_a_model(self, case: Case, rule: Rule, cause: Cause) -> bool:
-        has_choice = cause.suspect or any(not each.certain for each in cause.options)
-        has_own_actions = any(f"action.{name}" not in self._built_in for name in rule.actions)
-        is_new = case.id not in self._weighed_by_model
-        return self._has_model and is_new and not cause.needs_person and bool(has_choice or has_own_actions)
-
-    def _fixes_for_cause(self, case: Case, rule: Rule, cause: Cause) -> list[Known]:
-        known = [Known("rule", *call_of(rule.fix), "the rule's own fix")] if rule.fix else []
-        for each in cause.options:
-            is_allowed = each.action in rule.actions and f"action.{each.action}" in self._built_in
-            if is_allowed and (each.certain or not self._is_for_a_model(case, rule, cause)):
-                doubt = "" if each.certain else "the evidence makes this likely, but not certain"
-                known.append(Known("sensor", each.action, each.arguments, each.reason, doubt))
-        return known
-
     def _weighed(self, case: Case, ending: Ending) -> None:
         if ending.change:
             self._propose(case, ending.change)
         else:
-            self._weighed_by_model.add(case.id)
+            self._known.weighed_by_model.add(case.id)
             said = f"the model says: {ending.text}" * bool(ending.text)
             self._book.move(case, Step.RETRY, tell=said, kind="diagnosed")
 
@@ -203,22 +178,6 @@ class Ladder:
             if not reading or reading.at < max(self._changes.last_ended_at, last.last_try_at if last else 0):
                 return False
         return self._senses.incidents.is_fresh(case)
-
-    def _remedies(self, case: Case, rule: Rule) -> tuple[Remedy, ...]:
-        reading = self._senses.board.get(rule.watch, case.key)
-        return reading.remedies if reading else ()
-
-    def _known_fixes(self, case: Case, rule: Rule) -> list[Known]:
-        known = [Known("rule", *call_of(rule.fix), "the rule's own fix")] if rule.fix else []
-        for remedy in self._remedies(case, rule):
-            if remedy.certain and (call := self._changes.actions.call_for(remedy, rule.actions)):
-                known.append(Known("sensor", *call, remedy.summary))
-        for each in self._runbooks.of(case):
-            if each.action in rule.actions:
-                known.append(
-                    Known("runbook", each.action, each.arguments, f"it has worked {each.verified} times")
-                )
-        return known
 
     def _draft(self, case: Case, known: list[Known]) -> None:
         work = partial(self._first_usable, case, known, self._book.struck(case))
@@ -244,7 +203,9 @@ class Ladder:
             except Refused as refusal:
                 refusals.append((action, refusal))
             else:
-                if not any(map(change.is_same, struck)):
+                # The way back from another edit of the same file is another change.
+                alike = (each for each in struck if not case.cause or each.diff == change.diff)
+                if not any(map(change.is_same, alike)):
                     return change, refusals
         return None, refusals
 

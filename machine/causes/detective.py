@@ -39,11 +39,13 @@ class Detective:
         self._services: dict[str, Service] = {}
         self._asked: set[str] = set()  # the subjects on the way here, as the graph may have circles
 
-    def why(self, subject: str, title: str = "") -> Cause:
-        """`title` says what is wrong with it, where it can have several faults."""
+    def why(self, subject: str, title: str) -> Cause:
+        """`title` says what is wrong with it, as it may have several faults."""
+        self._began = self._standing(subject).since or self._began
+        return self._with_followers(self._why(subject, title))
+
+    def _why(self, subject: str, title: str = "") -> Cause:
         standing, (kind, _, name) = self._standing(subject), subject.partition(":")
-        if not self._asked:
-            self._began = standing.since or self._began
         self._asked.add(subject)
         if kind == "mount":
             return replace(why_full(Path(name)), blames=subject)
@@ -69,7 +71,7 @@ class Detective:
         behind = [each for each in self._scene.needs.get(subject, ()) if is_service(each)]
         for each in filter(self._is_down, behind):
             if each == behind[0] or self._fell_together(each):
-                return self.why(each)
+                return self._why(each)
         behind = [each for each in behind if not self._is_down(each)]
         # The app comes before the server in front of it, which only repeats its trouble.
         services = [self._service(each) for each in reversed(behind)]
@@ -87,7 +89,7 @@ class Detective:
     def _why_service(self, service: Service) -> Cause:
         if service.was_stopped:
             text = f"{service.name} was stopped on purpose, and others fail without it"
-            option = self._restart(service, "they need it", certain=True)
+            option = _restart(service, "they need it", certain=True)
             return Cause(
                 text,
                 (service.standing.detail,),
@@ -168,12 +170,12 @@ class Detective:
         if service.standing.state == "blocked":
             needed = filter(self._is_down, self._scene.needs.get(service.subject, ()))
             advice = f"See which with `systemctl list-dependencies {service.name}`."
-            return next(map(self.why, needed), Cause(service.standing.fault, (), advice, needs_person=True))
+            return next(map(self._why, needed), Cause(service.standing.fault, (), advice, needs_person=True))
         listening = {each.address for each in sockets.listeners()} if any(self._unreached(service)) else set()
         for address, line in self._unreached(service):
             holder = self._scene.holders.get(address) or self._meant_to_hold(address) or service.subject
             if self._is_down(holder):
-                return _with_ground(self.why(holder), line)
+                return _with_ground(self._why(holder), line)
             if holder != service.subject and address not in listening:
                 return _with_ground(self._has_left(self._service(holder), address), line)
         return None
@@ -196,7 +198,7 @@ class Detective:
 
     def _has_left(self, holder: Service, address: str) -> Cause:
         text = f"{holder.name} runs, but no longer listens on {address.replace(':', ' ')}"
-        option = self._restart(holder, "it opens its sockets when it starts", certain=True)
+        option = _restart(holder, "it opens its sockets when it starts", certain=True)
         cause = signs.recovering(holder) or changes.loaded_change(holder)
         return cause or Cause(text, tuple(holder.telling(2)), "Restart it.", (option,), blames=holder.subject)
 
@@ -222,7 +224,7 @@ class Detective:
                 text = (
                     f"{service.name} still logs in with an old password: {file.path} changed after it started"
                 )
-                option = self._restart(service, "it then reads the new one", certain=True)
+                option = _restart(service, "it then reads the new one", certain=True)
                 return Cause(text, (line.text,), "Restart it.", (option,), blames=service.subject)
         return None
 
@@ -249,7 +251,7 @@ class Detective:
         """With no word of it in the log, only one that went down at about the same time counts."""
         for needed in filter(self._is_down, self._spoken_of(service)):
             if self._fell_together(needed) or _stem(needed) in "\n".join(service.telling(5)).lower():
-                return self.why(needed)
+                return self._why(needed)
         return None
 
     def _fell_together(self, subject: str) -> bool:
@@ -285,32 +287,35 @@ class Detective:
         if (refuted := syntax.refused_config(service)) is not None:  # it would not come up again
             return refuted
         is_certain = service.standing.state == "hung" or service.was_struck_down or not service.complaint()
-        option = self._restart(service, "nothing about it has changed since it last worked", is_certain)
+        option = _restart(service, "nothing about it has changed since it last worked", is_certain)
         return replace(cause, options=(option,), advice="Restart it, and watch whether this comes back.")
 
-    def _restart(self, service: Service, reason: str, certain: bool) -> Option:
-        """With those that went down for want of it."""
-        down = (
-            self._service(each)
-            for each, standing in self._scene.standings.items()
-            if standing.fault and is_service(each)
+    def _with_followers(self, cause: Cause) -> Cause:
+        """Its fix also starts the services that died for want of it."""
+        if not (cause.options and is_service(cause.blames)):
+            return cause
+        broken = (
+            each for each, standing in self._scene.standings.items() if standing.fault and is_service(each)
         )
-        followers = [
-            each.subject
-            for each in down
-            if each.has_ended and not each.is_job and self._fell_with(each, service)
-        ]
-        arguments = {"subject": service.subject} | ({"then": " ".join(followers)} if followers else {})
-        return Option("restart", arguments, reason, certain)
+        followers = [each for each in broken if self._fell_with(self._service(each), cause.blames)]
+        then = {"then": " ".join(followers)} if followers else {}
+        return replace(
+            cause, options=tuple(replace(each, arguments=each.arguments | then) for each in cause.options)
+        )
 
-    def _fell_with(self, follower: Service, service: Service) -> bool:
+    def _fell_with(self, follower: Service, subject: str) -> bool:
         if (
-            follower is service
+            follower.subject == subject
+            or not follower.has_ended
+            or follower.is_job
             or follower.was_struck_down
-            or any(each.loaded for each in follower.differences)
         ):
             return False
-        return service.subject in self._spoken_of(follower)
+        return not any(each.loaded for each in follower.differences) and subject in self._spoken_of(follower)
+
+
+def _restart(service: Service, reason: str, certain: bool) -> Option:
+    return Option("restart", {"subject": service.subject}, reason, certain)
 
 
 def _stem(subject: str) -> str:

@@ -97,7 +97,7 @@ def with_word_mended(service: Service, cause: Cause) -> Cause:
 
 
 def _is_key(service: Service, slip: Slip) -> bool:
-    return WORD.findall(service.texts[slip.path].split("\n")[slip.number - 1])[0] == slip.wrong
+    return WORD.findall(service.texts[slip.path].split("\n")[slip.number - 1])[:1] == [slip.wrong]
 
 
 def _config_lines(service: Service) -> Iterator[tuple[str, int, str]]:

@@ -1,0 +1,97 @@
+"""From a real fault to its cause, with one incident for it. The lab of real faults has many more."""
+
+import json
+
+from guardian.lab.host.guest import STATE
+from tests.models import call, say
+
+CONFIG = 'probation = "0s"\ntick = "1s"\n{more}\n[discover]\nfor = "1s"\nignore = ["host:*"]\n'
+MODEL = '[[model]]\nname = "scripted"\nbase_url = "{url}"\ntool_mode = "native"\nprice = {price}\n'
+FREE, PAID = "{ input = 0, output = 0 }", "{ input = 1, output = 1 }"
+
+# It needs Redis, and ends when that is gone.
+WORKER = """#!/bin/bash
+while redis-cli -p 6379 ping; do sleep 0.5; done
+exit 1
+"""
+# It refuses any pace but two, and nothing on the host says which was meant.
+PACER = """#!/bin/bash
+grep -qxE 'pace = (slow|fast)' "$1" || { echo "error: bad pace at line 2 of $1" >&2; exit 1; }
+exec sleep infinity
+"""
+PACER_CONFIG = "label = kitchen-door\npace = 9\npassword = Blue-Horse-Staple-77\n"
+
+
+def add_service(host, name, script, arguments=""):
+    host.write(f"/usr/local/bin/{name}", script, mode=0o755)
+    host.write(
+        f"/etc/systemd/system/{name}.service", f"[Service]\nExecStart=/usr/local/bin/{name} {arguments}\n"
+    )
+    host.run(f"systemctl daemon-reload; systemctl start {name}")
+
+
+def is_known_good(guest, name):
+    return name in guest.host.run(f"ls {STATE}/known-good/services", status=None)
+
+
+def pending(guest, count):
+    return guest.wait(lambda: (found := guest.status()["pending"])[count - 1 :] and found)
+
+
+def test_a_cause_and_its_symptom_are_one_incident_and_an_unrelated_fault_is_another(guest):
+    host = guest.host
+    add_service(host, "worker", WORKER)
+    guest.start(CONFIG.format(more=""))
+    guest.wait(lambda: is_known_good(guest, "nginx.service"))
+    host.run("systemctl stop redis-server; echo 'lissen 80;' >> /etc/nginx/nginx.conf")
+    host.run("systemctl restart nginx", status=1)
+    changes = {each["action"]: each for each in pending(guest, 2)}
+    assert "-lissen 80;" in changes["restore"]["diff"]
+    assert "redis-server" in changes["restart"]["summary"] and "worker" in changes["restart"]["summary"]
+    assert "on purpose" in changes["restart"]["objection"]
+    told = guest.run(f"explain {changes['restore']['incident']}")
+    assert "/etc/nginx/nginx.conf was edited" in told and 'unknown directive "lissen"' in told
+    guest.see("joined")
+    for change in changes.values():
+        guest.run(f"approve {change['id']}")
+    guest.wait(lambda: guest.status()["health"] == "ok")
+    assert len(guest.events("opened")) == len(guest.events("verified")) == 2
+    assert host.run("systemctl is-active nginx redis-server worker").split() == ["active"] * 3
+
+
+def test_a_model_edits_what_code_cannot_and_a_hosted_one_sees_no_config(guest, model):
+    host, edit = guest.host, call("edit", line=2, text="pace = slow")
+    host.write("/etc/pacer.conf", PACER_CONFIG)
+    add_service(host, "pacer", PACER, "/etc/pacer.conf")
+    look = call("inspect_host", subject="unit:pacer.service", what="log")
+    model.script = [look, say("its pace is bad"), edit]
+    host.lend_port(model.port)
+    guest.start(CONFIG.format(more=MODEL.format(url=model.url, price=PAID)))
+    escalated = guest.see("escalated")
+    assert "bad pace at line 2" in escalated["cause"] and escalated["at_start"] and not model.requests
+    assert "its pace is bad" in guest.run("ask 'What is wrong with the pacer?'")
+    assert "error: bad pace" in model.requests[-1]["messages"][-1]["content"]
+    assert "kitchen-door" not in json.dumps(model.requests) and '"config"' not in json.dumps(model.requests)
+
+    host.run(f"sed -i 's/{PAID}/{FREE}/' /etc/guardian/guardian.toml")
+    guest.run("reload")
+    guest.run(f"resume {escalated['incident']}")
+    (change,) = pending(guest, 1)
+    said = json.dumps(model.requests[-1])
+    assert "kitchen-door" in said and "Blue-Horse" not in said
+    guest.run(f"approve {change['id']}")
+    guest.see("verified")
+    assert host.run("cat /etc/pacer.conf") == PACER_CONFIG.replace("9", "slow")
+
+
+def test_with_no_config_it_guards_this_host(guest):
+    host = guest.host
+    host.run("systemd-run --unit=plain --setenv=HOME=/root guardian run")
+    subjects = guest.wait(
+        lambda: (
+            "unit:nginx.service" in (found := json.loads(host.run("guardian status --json"))["subjects"])
+            and found
+        )
+    )
+    assert subjects["unit:nginx.service"]["state"] == "ok"
+    assert "restore" in json.loads(host.run("guardian status --json"))["probation_seconds_left"]
