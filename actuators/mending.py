@@ -236,7 +236,7 @@ class Mending(Actuator):
         with suppress(OSError):
             self.made(plan)
         self._note(plan, "mended", f"Guardian's change: {preview.summary}")
-        return Outcome(Status.SUCCESS, f"done: {preview.summary}{remark}{self._where_kept(plan)}")
+        return Outcome(Status.SUCCESS, f"{preview.summary}{remark}{self._where_kept(plan)}")
 
     def _give_up(self, plan: Plan, why: str, was_running: bool = False) -> Outcome:
         try:

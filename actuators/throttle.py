@@ -44,7 +44,7 @@ class ThrottleSettings(ActionSettings, kw_only=True, frozen=True):
             raise ValueError(f"match: {error}") from error
 
     def needs(self) -> Needs:
-        return Needs(access=Access.SEE_PROCESSES | Access.SIGNAL_PROCESSES)
+        return Needs(access=Access.SEE_PROCESSES)
 
 
 class Hold:

@@ -16,7 +16,6 @@ class Access(Flag):
 
     NONE = 0
     SEE_PROCESSES = auto()  # those of other accounts
-    SIGNAL_PROCESSES = auto()
     SHARE_FILES = auto()  # with other accounts and groups, as in a repository
     KEEP_OWNERS = auto()  # of the files that it replaces
     GPU = auto()

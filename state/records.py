@@ -146,7 +146,7 @@ class Change(Struct, kw_only=True):
     rule: str
     key: str = ""
     purpose: Literal["fix", "work", "on_clear", "undo"] = "fix"  # work is for a goal or a question
-    source: Literal["rule", "sensor", "runbook", "model", "person"]
+    source: Literal["rule", "sensor", "evidence", "runbook", "model", "person"]
     state: ChangeState = ChangeState.QUEUED
     action: str
     preview: Preview  # the actuator's own, never shown

@@ -153,7 +153,7 @@ def _story(story: View) -> Iterator[str]:
     if story["cause"]:
         yield from ["", paint("Cause", "bold"), *indented(story["cause"], by=2)]
         yield from (f"    | {paint(line)}" for each in story["grounds"] for line in each.splitlines())
-    if story["advice"]:
+    if story["advice"] and not story["closed"]:
         yield from ["", paint("What to do", "bold"), *indented(story["advice"], by=2)]
     if story["symptoms"]:
         yield from ["", paint("What failed with it", "bold")]

@@ -64,7 +64,11 @@ def init(args: argparse.Namespace) -> None:
     print(f"\n{paint(f'Wrote {path}', 'green')}. Read it, then run:")
     named = "" if path == locate.find_config(None) else f" --config {shlex.quote(str(path))}"
     doctor = "doctor --notify" if args.notify else "doctor"
-    steps = {doctor: "try every part", "run": "start watching", "service": "keep it running, with systemd"}
+    steps = {
+        doctor: "try every part",
+        "run": "start watching",
+        "service --start": "keep it running, with systemd",
+    }
     print(*table([[f"guardian {step}{named}", f"# {why}"] for step, why in steps.items()]), sep="\n")
 
 

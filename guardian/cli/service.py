@@ -12,6 +12,7 @@ from guardian.config import locate
 from guardian.setup import files, install
 from guardian.setup.manager import NAME, Manager, ServiceError
 from guardian.setup.unit import Unit, me, unit_for, usual_account
+from plumbing.needs import Access
 from plumbing.terminal_text import plain
 
 NEXT = "`guardian status` says whether all is well; `guardian doctor --service` tries each part in the unit."
@@ -96,7 +97,10 @@ def _needed(unit: Unit) -> Iterator[str]:
 
 
 def _notes(unit: Unit) -> Iterator[str]:
-    if unit.account == "root":
+    if Access.GUARD_HOST in unit.needs.access:
+        if unit.account != "root":
+            yield "It sees and mends only what its account may. To guard the whole host: --run-as root"
+    elif unit.account == "root":
         yield "It runs as root. --run-as ACCOUNT is safer."
     if unknown := ", ".join(unit.needs.unknown_programs):
         if unit.sandbox == "usual":

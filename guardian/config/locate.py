@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+SHARED = Path("/etc/guardian/guardian.toml")
 MOST_BYTES = 1_000_000
 
 
@@ -20,7 +21,8 @@ def find_config(given: str | None) -> Path | None:
     if named := given or os.environ.get("GUARDIAN_CONFIG"):
         return Path(named).expanduser().absolute()
     usual = Path("guardian.toml").absolute(), xdg("XDG_CONFIG_HOME", ".config") / "guardian.toml"
-    return next((path for path in usual if path.exists()), None)
+    shared = [SHARED] if os.access(SHARED, os.R_OK) else []  # that of a root service is closed to others
+    return next((path for path in (*usual, *shared) if path.exists()), None)
 
 
 def read_toml(path: Path) -> dict[str, Any]:

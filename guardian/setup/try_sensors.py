@@ -10,7 +10,7 @@ from guardian.config.loading import must_exist
 from guardian.config.reader import Wrong
 from guardian.parts import Parts
 from guardian.setup.check import Check, explained
-from plumbing.words import label, show
+from plumbing.words import label, plural, show
 from sensors.base import Finding, Reading, Sensor
 from sensors.logs.files import LogSensor, LogSettings
 
@@ -109,7 +109,10 @@ def _verdict(part: str, look: _Look) -> Check:
         remedy = "; ".join(filter(None, [f"if it should have one, correct [{part}]", sensor.if_silent]))
         return Check(part, "warn", "it shows no line yet", remedy)
     if sensor.finds_faults:
-        return Check(part, "ok", "can be read", details=[each.detail for each in readings][:MOST_SHOWN])
+        subjects = {each.subject for each in readings} - {""}
+        faults = [each.title or each.detail for each in readings if each.value]
+        said = f"sees {plural(len(subjects), 'subject')}" if subjects else "can be read"
+        return Check(part, "ok", said, details=faults[:MOST_SHOWN])
     known = [each for each in readings if each.value is not None]
     known.sort(key=lambda each: each.name not in sensor.context.wanted)
     lines = [_spell(each) for each in known[:MOST_SHOWN]]

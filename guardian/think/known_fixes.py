@@ -48,7 +48,7 @@ class KnownFixes:
             is_allowed = each.action in rule.actions and f"action.{each.action}" in self._built_in
             if is_allowed and (each.certain or not self.is_for_a_model(case, rule, cause)):
                 doubt = "" if each.certain else "the evidence makes this likely, but not certain"
-                known.append(Known("sensor", each.action, each.arguments, each.reason, doubt))
+                known.append(Known("evidence", each.action, each.arguments, each.reason, doubt))
         return known
 
     def is_for_a_model(self, case: Case, rule: Rule, cause: Cause) -> bool:

@@ -77,7 +77,9 @@ def with_address_mended(service: Service, cause: Cause, address: str, listening:
     """`listening` says who is at each address that the service may have been meant to use."""
     kind, _, wrong = address.partition(":")
     alike = {each.partition(":")[2]: who for each, who in listening.items() if each.startswith(f"{kind}:")}
-    lines = " ".join(line for *_, line in service.settings() if wrong in line).lower()
+    lines = " ".join(
+        f"{Path(path).name} {line}" for path, _, line in service.settings() if wrong in line
+    ).lower()
     named = [
         each
         for each, who in alike.items()
