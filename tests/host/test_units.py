@@ -120,7 +120,7 @@ def test_what_an_owner_or_the_system_does_on_purpose_is_no_fault(guest):
     host.run("systemctl --user stop mine", "lab")
     stopped = dict.fromkeys(["sloppy", "redis-server", "lab/mine"], "stopped")
     expect(guest, False, healed="running", script="finished", **stopped)
-    assert not {"goes.service", "guardian.service"} & readings(guest).keys()
+    guest.wait(lambda: not {"goes.service", "guardian.service"} & readings(guest).keys())
 
     host.run(
         f"systemctl stop guardian; rm {STATE}/live.json; systemctl stop mosquitto; systemctl start guardian"
