@@ -53,9 +53,12 @@ def run(trial: Trial) -> Iterator[Row]:
     with guest_host() as guest:
         guest.host.write("/etc/monit/bench", MONITRC, mode=0o600)
         _add(guest, 0, 1)
+        began = time.monotonic()
         guest.start(CONFIG)
-        ours, theirs = _start(guest, 1)
+        _await_subjects(guest, 1)
         size = f"{UNITS} units and {CONTAINERS} containers"
+        yield Row(f"From `guardian service` to knowing {size}", "s", time.monotonic() - began, limit=10)
+        ours, theirs = _start(guest, 1)
         cost, monits, engines = _idle(guest, seconds, ours, theirs)
         held = memory(ours)
         yield Row(f"Idle CPU with {size}", "ms a minute", cost, "monit", monits, most=0.5)
@@ -85,13 +88,17 @@ def _add(guest: Guest, times_before: int, times: int) -> None:
 def _start(guest: Guest, times: int) -> tuple[int, int]:
     """Gives the pids of Guardian and monit, once Guardian has learned all that it learns at a start."""
     guest.host.run("systemctl start guardian; systemd-run --unit=peer monit -I -c /etc/monit/bench")
-    wanted = {f"unit:u{n + 1}.service" for n in range(UNITS * times)}
-    wanted |= {f"container:c{n + 1}" for n in range(CONTAINERS * times)}
-    guest.wait(lambda: wanted <= guest.status()["subjects"].keys())
+    _await_subjects(guest, times)
     ours = _process(guest, "guardian")
     time.sleep(30)
     until(lambda: _spent(ours, 10) < 0.2, "Guardian to come to rest", 900)
     return ours, _process(guest, "peer")
+
+
+def _await_subjects(guest: Guest, times: int) -> None:
+    wanted = {f"unit:u{n + 1}.service" for n in range(UNITS * times)}
+    wanted |= {f"container:c{n + 1}" for n in range(CONTAINERS * times)}
+    guest.wait(lambda: wanted <= guest.status()["subjects"].keys())
 
 
 def _spent(pid: int, seconds: float) -> float:

@@ -37,9 +37,15 @@ class Life:
         self.crash_result = ""
         self.crash_ending = ""
         self.waiting_since = math.inf  # for a job that has not begun
+        self._heard_at = 0.0
         self._state = unit.active_state, unit.sub_state
         self._up_at: float | None = None
         self._job, self._job_started_it = 0, False
+
+    @property
+    def changed_at(self) -> float:
+        """systemd forgets this when it unloads a unit, as it may right after a reset-failed."""
+        return max(self.unit.changed_monotonic, self._heard_at)
 
     @property
     def is_looping(self) -> bool:
@@ -97,6 +103,7 @@ class Life:
             self._job, self._job_started_it = step.job, False
         if state == before:
             return
+        self._heard_at = step.at
         if _is_up(*state):
             self._job_started_it = True
             self.memory.end = ""

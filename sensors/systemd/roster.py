@@ -38,6 +38,14 @@ class Roster:
             }
         return changed
 
+    def prune(self, subject: str) -> None:
+        """Drops an instance of a template that has ended well, as there may be no end of those."""
+        life = self._lives.get(subject)
+        if life and is_spent(life.unit) and not self._is_named(life.unit):
+            is_missed = life.memory.is_daemon or life.memory.fault or self.judge(life).title
+            if not is_missed:
+                self._drop(subject)
+
     def subject(self, subject: str) -> Life | None:
         return self._lives.get(subject) if subject in self._memories else None
 
@@ -81,11 +89,7 @@ class Roster:
         self.running.pop(subject, None)
         if unit.sub_state == "running" and unit.name.endswith(".service"):
             self.running[subject] = life
-        if self.judge(life).title or self._is_named(unit):
-            self._memories[subject] = life.memory
-        elif is_spent(unit) and not life.memory.is_daemon:
-            self._drop(subject)
-        elif _is_worth_showing(life):
+        if self.judge(life).title or self._is_named(unit) or _is_worth_showing(life):
             self._memories[subject] = life.memory
 
     def _is_named(self, unit: Unit) -> bool:

@@ -136,6 +136,7 @@ class SystemdSensor(Sensor):
     def _report(self, subject: str, report: Report, now: float, must_repeat: bool) -> None:
         last_run, before = self._said.pop(subject, (None, []))
         self._due.pop(subject, None)
+        self._roster.prune(subject)
         run, readings = None, []
         if life := self._roster.subject(subject):
             # A start, a reload and the end of a job are news, though the state may be the same.
@@ -202,13 +203,14 @@ class SystemdSensor(Sensor):
         # A program that is up may be about to crash again, and a stop may be half of a restart.
         if verdict.state in ("starting", "stopping", "restarting"):
             return None, verdict
-        steady_at = unit.changed_monotonic + {"running": STEADY, "stopped": CLOSE_LOOK}.get(verdict.state, 0)
+        steady_at = life.changed_at + (STEADY if verdict.state == "running" else CLOSE_LOOK)
         if fault[0] == "hung" and verdict.state == "running":
             steady_at = max(steady_at, self._warm_at)
-        if now < steady_at and not unit.schedule:
+        is_job_done = unit.type == "oneshot" and verdict.state == "finished"
+        if now < steady_at and not (unit.schedule or is_job_done):
             return None, verdict._replace(until=steady_at)
         life.memory.fault = None
-        return False, verdict
+        return False, verdict._replace(until=now)  # it may now be pruned
 
 
 def _detail(life: Life, verdict: Verdict) -> str:

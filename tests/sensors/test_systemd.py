@@ -89,6 +89,15 @@ def test_kills_for_memory_are_a_fault_also_while_systemd_keeps_restarting(manage
     assert rig.expect(True, key="app.service").state == "out of memory"
 
 
+@pytest.mark.parametrize("name", ["app.service", "app@1.service"])
+def test_a_failed_unit_is_not_well_between_its_reset_and_its_start(manager, watch, name):
+    manager.set(name, ActiveState="failed", SubState="failed", Result="exit-code")
+    rig = watch()
+    manager.set(name, ActiveState="inactive", SubState="dead", Result="success")  # unloaded, so with no dates
+    rig.wait(lambda: rig.get(key=name).value is not True)
+    assert rig.get(key=name).value is None
+
+
 def test_a_run_that_fell_while_the_host_was_off_is_missed_until_the_job_runs(manager, watch):
     def days(count):
         return int((time.time() + count * 86400) * 1e6)
