@@ -1,24 +1,28 @@
-"""Counts what the rules match in blocks. A storm is counted in runs, with no Python work per line."""
+"""Counts what the rules match in blocks. A storm is counted in crowds, with no Python work per line."""
 
-import re
+from collections import defaultdict
+from functools import lru_cache
 
 from sensors.logs import templates, traces
-from sensors.logs.logfile import BLOCK, count_lines
-from sensors.logs.tally import MAX_SAMPLE, MAX_SAMPLES, Tally
+from sensors.logs.census import Census, Crowd, joined
+from sensors.logs.logfile import BLOCK
+from sensors.logs.patterns import SPARSE_GAP
+from sensors.logs.tally import Tally
 from sensors.logs.watches import Watches
 
-_MISSES = 4  # short runs in a row, after which a block is sorted by kind
-_ASSERTION = re.compile(rb"[$^]|\\[bB]")
-_FIXED_BY_SHAPE = {"status", "method"}
+_FIXED_IN_A_CROWD = {"status", "method"}
 
 
 class BlockCounter:
-    def __init__(self, watches: Watches, tally: Tally, wrapper: dict[str, str]) -> None:
+    def __init__(self, watches: Watches, census: Census, tally: Tally, wrapper: dict[str, str]) -> None:
         self._watches = watches
         self._patterns = watches.patterns
+        self._census = census
         self._tally = tally
         self.wrapper = wrapper
-        self._waiting = bytearray()
+        self._waiting = b""
+        self._always_matches = lru_cache(256)(self._patterns.always_matches)
+        self._is_storm = False  # so many lines match that picking them out would not pay
 
     def trace(self, event: bytes, reported: bytes) -> None:
         """The rules that the `reported` start of the event met have counted it already."""
@@ -52,88 +56,61 @@ class BlockCounter:
                 self._tally.add(rule, [notice], 1, [notice])
 
     def lines(self, block: bytes) -> None:
-        """Rare matches wait for those of later blocks, or for `finish`, so that they too form runs."""
-        self._waiting += self._patterns.candidates(block)
+        """Rare matches wait for those of later blocks, or for `finish`, so that they too form crowds."""
+        self._waiting += block if self._is_storm else self._patterns.candidates(block)
         if len(self._waiting) >= BLOCK // 2:
+            before, is_whole = self._tally.events, len(self._waiting) == len(block)
             self.finish()
+            self._is_storm = is_whole and self._tally.events - before > len(block) // SPARSE_GAP
 
     def finish(self) -> None:
-        waiting, self._waiting = bytes(self._waiting), bytearray()
-        rest = self._runs(waiting)
-        for lines in templates.sorted_by_kind(rest) if rest else ():
-            if len(lines) >= templates.RUN:
-                lines = self._runs(b"\n".join([*lines, b""])).split(b"\n")[:-1]
-            for line in lines:
-                self._line(line)
+        waiting, self._waiting = self._waiting, b""
+        with self._tally.in_order_of(waiting):
+            self._count(waiting, all_match_alike=False)
 
     def _names_met_by(self, event: bytes) -> set[str]:
         return {rule.name for rule in self._watches.met_by(event, self.wrapper)}
 
-    def _line(self, line: bytes) -> None:
-        for rule in self._watches.met_by(line, self.wrapper):
-            self._tally.add(rule, [line], 1, [line])
-
-    def _runs(self, block: bytes) -> bytes:
-        """Counts runs of like lines for as long as that pays. Returns the rest."""
-        position = misses = 0
-        while misses < _MISSES:
-            first = block.find(b"\n", position)
-            size = templates.RUN * (first + 1 - position)
-            if first < 0 or position + size > len(block):
-                break
-            line, following = block[position:first], block[first + 1 : block.find(b"\n", first + 1)]
-            end = self._run(block, position, line, following)
-            misses = misses + 1 if end - position < size else 0
-            position = end
-        return block[position:]
-
-    def _run(self, block: bytes, start: int, line: bytes, following: bytes) -> int:
-        if templates.template(line) == templates.template(following):
-            matching = self._patterns.matching(line)
-            # A shape that keeps the matched text proves that each of its lines matches too.
-            proving = templates.shape(line, self._spans(line, matching))
-            proved = proving == templates.shape(following, self._spans(following, matching))
-            end = templates.end_of_run(proving if proved else templates.shape(line), block, start)
-            if end > start:
-                self._count_run(block[start:end], line, proved)
-                return end
-        self._line(line)
-        return start + len(line) + 1
-
-    def _count_run(self, run: bytes, line: bytes, proved: bool) -> None:
-        matching = self._patterns.matching(line)
-        proved = proved or all(self._patterns.each_line_matches(index, run) for index in matching)
-        if proved and self._count_all(run, count_lines(run), line, matching):
-            return
-        for matching, group in self._patterns.grouped(run).items():
-            if self._decides(line, matching):
-                for rule in self._watches.met_by(group[0], self.wrapper):
-                    self._tally.add(rule, group[:1], len(group), group)
+    def _count(self, block: bytes, *, all_match_alike: bool) -> None:
+        parts, loners = self._census.take(block)
+        for text, crowds in parts:
+            if all_match_alike or self._match_as_their_first(crowds, text):
+                for crowd in crowds:
+                    self._crowd(crowd)
             else:
-                for other in group:
-                    self._line(other)
+                for lines in self._patterns.grouped(text).values():
+                    self._count(joined(lines), all_match_alike=True)
+        for line in loners:
+            for rule in self._watches.met_by(line, self.wrapper):
+                self._tally.add(rule, [line], 1, [line])
 
-    def _count_all(self, run: bytes, count: int, line: bytes, matching: frozenset[int]) -> bool:
-        """Counts lines that are known to match what `line` does, unless any of them matches more."""
-        if not (self._decides(line, matching) and self._patterns.only(matching, run)):
-            return False
-        samples = run[: MAX_SAMPLES * MAX_SAMPLE].split(b"\n", MAX_SAMPLES)[:-1] or [line]
-        for rule in self._watches.met_by(line, self.wrapper):
-            self._tally.add(rule, [line], count, samples)
-        return True
+    def _match_as_their_first(self, crowds: list[Crowd], text: bytes) -> bool:
+        """Whether each line is proved to match just the patterns that the first of its crowd does."""
+        patterns, matched = self._patterns, defaultdict(list)
+        for crowd in crowds:
+            for index in patterns.matching(crowd.first):
+                matched[index].append(crowd)
+        for index, having in matched.items():
+            is_certain = all(self._always_matches(index, crowd.kind) for crowd in having)
+            if len(having) == len(crowds):
+                is_proved = is_certain or patterns.each_line_matches(index, text)
+            else:
+                is_proved = is_certain and patterns.occurrences(index, text) == sum(c.size for c in having)
+            if not is_proved:
+                return False
+        return patterns.only(frozenset(matched), text)
 
-    def _has_assertion(self, index: int) -> bool:
-        return bool(_ASSERTION.search(self._patterns.regexps[index].pattern))
-
-    def _decides(self, line: bytes, matching: frozenset[int]) -> bool:
-        """Whether one line of a run stands for all that match the same patterns."""
-        names = {name for rule in self._watches.triggered(matching) for name in rule.fields}
-        return not names or (names <= _FIXED_BY_SHAPE and templates.is_request(line))
-
-    def _spans(self, line: bytes, matching: frozenset[int]) -> list[tuple[int, int]]:
-        spans = []
-        for index in matching:
-            if match := self._patterns.regexps[index].search(line):
-                margin = 1 if self._has_assertion(index) else 0
-                spans.append((match.start() - margin, match.end() + margin))
-        return spans
+    def _crowd(self, crowd: Crowd) -> None:
+        telling, rules = [crowd.telling], self._watches.triggered(self._patterns.matching(crowd.first))
+        names = {name for rule in rules for name in rule.fields}
+        if not names or (names <= _FIXED_IN_A_CROWD and templates.is_request(crowd.first)):
+            for rule in self._watches.met_by(crowd.first, self.wrapper):
+                self._tally.add(rule, telling, crowd.size, crowd.lines())
+            return
+        accepted = defaultdict(list)
+        for line in crowd.lines():
+            for rule in self._watches.accepting(rules, line, self.wrapper):
+                accepted[rule.name].append(line)
+        for rule in rules:
+            if lines := accepted[rule.name]:
+                self._tally.add(rule, telling, len(lines), lines)

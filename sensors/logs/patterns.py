@@ -3,17 +3,22 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import re2
 
-ACCELERATE_FROM = 64 * 1024  # bytes in a block; a quiet daemon never pays Hyperscan's memory
+from sensors.logs.kinds import Kind
 
-_SPARSE_GAP = 400  # bytes between hits, below which looking at each hit costs more than it saves
+ACCELERATE_FROM = 64 * 1024  # bytes in a block; a quiet daemon never pays Hyperscan's memory
+SPARSE_GAP = 400  # bytes between hits, below which looking at each hit costs more than it saves
+
 _SPARSE_HITS = 64  # that are looked at in any case
 _ESCAPE = re.compile(r"\\Q(.*?)(?:\\E|\Z)|\\(.)|\(\?[a-zA-Z]*-[a-zA-Z]*m", re.DOTALL)
 # The syntax that means the same to both engines, on lines without _ODD_BYTE.
 _COMMON_SYNTAX = re.compile(rb"(?:\\[dDsSwWbBt]|\\[ -/:-@\[-`{-~]|(?!\[[:.=])[ -\[\]-~])*+")
+_ASSERTION = re.compile(rb"[$^]|\\[bB]")  # these look at the byte beside a match
+_PLAIN_WORDS = re.compile(rb"""\(\?m:([\w \"'/:;,=<>!#%&@~-]+)\)""")
 _ODD_BYTE = rb"[\x0b\x80-\xff]"
 _MAY_MATCH_NEWLINE = re.compile(rb"\[\^|\\[sWDt]|\(\?[a-zA-Z]*s")  # within the common syntax
 
@@ -44,6 +49,19 @@ def _within_line(escape: re.Match[str]) -> str:
     return {"A": "^", "z": "$"}.get(escape[2], escape[0])
 
 
+@lru_cache(maxsize=32)  # many sensors may have the same patterns, and RE2 is safe between threads
+def _together(sources: tuple[bytes, ...]) -> tuple[Any, Any]:
+    """A set that says which of the patterns match, and a regexp that says where any does."""
+    which = re2.Set.SearchSet(_options())
+    try:
+        for source in sources:
+            which.Add(source)
+        which.Compile()
+        return which, re2.compile(b"|".join(sources), _options())
+    except re2.error:
+        raise ValueError("the patterns are too large to run together") from None
+
+
 class Patterns:
     """Patterns are known by their index. Not safe to share between threads."""
 
@@ -51,14 +69,7 @@ class Patterns:
         self.regexps = regexps
         self._databases: dict[tuple[bool, bool], Any] = {}
         self._wholes: dict[int, Any] = {}
-        self._set = re2.Set.SearchSet(_options())
-        try:
-            for regexp in regexps:
-                self._set.Add(regexp.pattern)
-            self._set.Compile()
-            self._any = re2.compile(b"|".join(regexp.pattern for regexp in regexps), _options())
-        except re2.error:
-            raise ValueError("the patterns are too large to run together") from None
+        self._set, self._any = _together(tuple(regexp.pattern for regexp in regexps))
 
     def matching(self, text: bytes) -> frozenset[int]:
         return frozenset(self._set.Match(text) or ())
@@ -71,6 +82,18 @@ class Patterns:
             if indexes:
                 groups[frozenset(indexes)].append(line)
         return groups
+
+    def always_matches(self, index: int, kind: Kind) -> bool:
+        """Whether it matches text that all lines of the kind share."""
+        if not (match := self.regexps[index].search(kind.line)):
+            return False
+        margin = bool(_ASSERTION.search(self.regexps[index].pattern))
+        return not any(slot.overlaps([(match.start() - margin, match.end() + margin)]) for slot in kind.slots)
+
+    def occurrences(self, index: int, block: bytes) -> int | None:
+        """How often a pattern of plain words occurs. None for any other pattern."""
+        words = _PLAIN_WORDS.fullmatch(self.regexps[index].pattern)
+        return block.count(words[1]) if words else None
 
     def each_line_matches(self, index: int, block: bytes) -> bool:
         """False also where one pass cannot tell."""
@@ -102,7 +125,7 @@ class Patterns:
             start = block.rfind(b"\n", 0, end) + 1
             if start not in lines:
                 lines[start] = block[start : block.find(b"\n", end) + 1]
-            return hits > _SPARSE_HITS + end // _SPARSE_GAP
+            return hits > _SPARSE_HITS + end // SPARSE_GAP
 
         database = self._database(block, once=False)
         finished = _scan(database, block, too_many) if database else self._search(block, too_many)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from sensors.base import Watch
 from sensors.logs import formats, repeats, traces
+from sensors.logs.census import Census
 from sensors.logs.counting import BlockCounter
 from sensors.logs.logfile import count_lines
 from sensors.logs.patterns import Patterns, compiled
@@ -38,6 +39,7 @@ class Scanner:
         self._last: dict[str, _Last] = {}
         self._held_since: dict[str, float] = {}
         self._tally = Tally(self._mask)
+        self._census = Census()
         self._counter: BlockCounter | None = None
 
     def hold(self, source: str, block: bytes) -> int:
@@ -107,7 +109,7 @@ class Scanner:
     def _counter_for(self, watches: Watches, wrapper: dict[str, str]) -> BlockCounter:
         if self._counter and self._counter.wrapper != wrapper:
             self._finish()
-        self._counter = self._counter or BlockCounter(watches, self._tally, wrapper)
+        self._counter = self._counter or BlockCounter(watches, self._census, self._tally, wrapper)
         return self._counter
 
     def _remember(self, source: str, block: bytes) -> None:

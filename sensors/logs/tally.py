@@ -1,7 +1,8 @@
 """Adds up matched events into a bounded number of findings, and masks what it keeps of them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -41,6 +42,7 @@ class Tally:
         self._mask = mask
         self._groups: dict[_Key, _Group] = {}
         self._templates: Counter[tuple[str, str]] = Counter()
+        self.events = 0  # once for each rule that they met
         self.folded = 0  # events that did not get their own template
         self.active: set[str] = set()  # the sources that gave any line
         self.source = ""  # of the events that are added
@@ -58,10 +60,20 @@ class Tally:
             self._templates[rule.name, rule.pattern] += 1
         if fold is not str:
             self.folded += count
+        self.events += count
         group.count += count
         group.sources.add(self.source)
         if room := MAX_SAMPLES - len(group.events):
             group.events += [(self.label, event) for event in islice(events, room)]
+
+    @contextmanager
+    def in_order_of(self, block: bytes) -> Iterator[None]:
+        """Groups that begin meanwhile are reported as their lines came: the first is often the cause."""
+        before = len(self._groups)
+        yield
+        begun = list(islice(self._groups, before, None))
+        for key in sorted(begun, key=lambda key: block.find(self._groups[key].events[0][1])):
+            self._groups[key] = self._groups.pop(key)
 
     def findings(self) -> list[Finding]:
         found: dict[_Key, Finding] = {}

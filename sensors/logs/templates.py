@@ -1,4 +1,4 @@
-"""What like lines have in common: their template, and a pattern that takes a run of them in one pass."""
+"""What like lines have in common: their template, and the places in which they may differ."""
 
 import functools
 import re
@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import re2
-
 from sensors.logs import variables
+from sensors.logs.logfile import count_lines
 
 MAX_TEMPLATE = 300  # characters
 RUN = 24  # like lines from which it pays to learn their shape
+NO_REQUEST = (b"", b"")
 
-_LOOKED_AT = 1000  # bytes at the start of a line
+LOOKED_AT = 1000  # bytes at the start of a line
 # What may stand where a variable stood: the first of these that fits it.
 _SLOTS = [
     re.compile(rb"[0-9][0-9.:,TZ-]*"),
@@ -22,15 +22,20 @@ _SLOTS = [
 ]
 _HEX = b"0123456789abcdefABCDEF"
 
-_SECTION = rb'(?P<section>/(?:[A-Za-z_.~-]{1,40}+/|[A-Za-z_-]{1,40}+(?=[ ?"]))?)'
+_FOLDER = rb'/(?:[A-Za-z_.~-]{1,40}+/|[A-Za-z_-]{1,40}+(?=[ ?"]))?'
+_SECTION = rb"(?P<section>%s)" % _FOLDER
 _CLF = re.compile(
     rb'\] "(?P<method>[A-Z]++) %s[^"\n]*?(?P<end>(?: HTTP/[0-9.]++)?" (?P<status>\d{3}) )' % _SECTION
 )
-_CLF_KIND = re.compile(rb'\] "([A-Z]++ /[A-Za-z_-]*+)[^"\n]*+" (\d{3}).*')
+# A line's method and section, and its protocol and status. [^"] is quicker than [^"\n]; if it runs into
+# the next line, there are fewer keys than lines.
+_REQUEST_KEY = re.compile(
+    rb'[^"]*+(?:(?<=\] )"([A-Z]++ %s)[^"]*+" \d\d\d (?<=( HTTP/\d\.\d" \d\d\d )))?+.*+\n' % _FOLDER
+)
 _JSON_PARTS = [
     re.compile(rb'"(?:status|DownstreamStatus)":(?P<part>\d{3})\b'),
     re.compile(rb'"(?:method|RequestMethod)":"(?P<part>[A-Z]++)"'),
-    re.compile(rb'"(?:uri|RequestPath)":"%s' % _SECTION.replace(b"section", b"part")),
+    re.compile(rb'"(?:uri|RequestPath)":"(?P<part>%s)' % _FOLDER),
 ]
 
 
@@ -50,36 +55,50 @@ def template(line: bytes) -> str:
     elif found := _json_request(line):
         parts = tuple(match["part"] for match in found)
     else:
-        return variables.blanked(line[:_LOOKED_AT])[:MAX_TEMPLATE]
+        return variables.blanked(line[:LOOKED_AT])[:MAX_TEMPLATE]
     return b" ".join(parts).decode() + ("*" if parts[2].endswith(b"/") else "")
 
 
 def is_request(line: bytes) -> bool:
-    """Whether all lines that fit this one's `shape` share its status and method."""
+    """Whether all lines that differ from it only in its `slots` share its status and method."""
     return bool(_CLF.search(line) or _json_request(line))
 
 
-def shape(line: bytes, kept: Iterable[tuple[int, int]] = ()) -> bytes:
-    """An RE2 pattern for lines with this one's template, and with the same text in the spans `kept`."""
-    parts, position = [], 0
-    for slot in _slots(line):
-        if not slot.overlaps(kept):
-            parts += [re2.escape(line[position : slot.start]), slot.pattern]
-            position = slot.end
-    return b"".join([*parts, re2.escape(line[position:])])
+def request_keys(block: bytes) -> list[tuple[bytes, bytes]]:
+    """A key for each line of a common access log. Lines with one key have one template.
+
+    A line that is no ordinary request gets NO_REQUEST. Another kind of log gives no keys.
+    """
+    is_access_log = _CLF.search(block, 0, LOOKED_AT)
+    keys = _REQUEST_KEY.findall(block) if is_access_log else []
+    return keys if keys and len(keys) == count_lines(block) else []
 
 
-def end_of_run(shape: bytes, block: bytes, start: int) -> int:
-    """Where the lines from `start` stop fitting the shape."""
-    return int(_run(shape).match(block, start).end())
+def slots(line: bytes) -> list[Slot]:
+    """Where other lines with this one's template may differ from it, in order."""
+    if match := _CLF.search(line):
+        return [
+            Slot(0, match.start(), rb'[^"\n]*'),
+            Slot(match.end("section"), match.start("end"), _rest_of_path(match["section"])),
+            Slot(match.end(), len(line), rb".*"),
+        ]
+    if found := _json_request(line):
+        free, position = [], 0
+        for match in sorted(found, key=re.Match.start):
+            free.append(Slot(position, match.start(), rb".*"))
+            position = match.end()
+            if match is found[-1] and (quote := line.find(b'"', position)) >= 0:
+                free.append(Slot(position, quote, _rest_of_path(match["part"])))
+                position = quote + 1
+        return [*free, Slot(position, len(line), rb".*")]
+    free = _numbers(line[:LOOKED_AT].translate(variables.ZEROED))
+    return free if len(line) <= LOOKED_AT else [*free, Slot(LOOKED_AT, len(line), rb".*")]
 
 
 def sorted_by_kind(block: bytes) -> list[list[bytes]]:
     """A quick guess at which lines are alike. A wrong guess costs time only."""
     lines = block.split(b"\n")[:-1]
-    kinds: list[Any] = _CLF_KIND.findall(block) if _CLF_KIND.search(lines[0]) else []
-    if len(kinds) != len(lines):
-        kinds = block.translate(None, _HEX).split(b"\n")[:-1]
+    kinds = block.translate(None, _HEX).split(b"\n")[:-1]
     return [part for group in _grouped(kinds, lines) for part in _sorted_by_code(group)]
 
 
@@ -93,7 +112,7 @@ def _grouped(kinds: list[Any], lines: list[bytes]) -> list[list[bytes]]:
 
 
 def _sorted_by_code(lines: list[bytes]) -> list[list[bytes]]:
-    first = lines[0][:_LOOKED_AT]
+    first = lines[0][:LOOKED_AT]
     if len(lines) < RUN or is_request(first) or not (spans := variables.codes(first)):
         return [lines]
     leads = {re.escape(first[max(0, start - 5) : start]) for start, _ in spans}
@@ -104,42 +123,11 @@ def _sorted_by_code(lines: list[bytes]) -> list[list[bytes]]:
     return _grouped(codes if each == 1 else list(zip(*[iter(codes)] * each, strict=True)), lines)
 
 
-@functools.lru_cache(maxsize=32)
-def _run(shape: bytes) -> Any:
-    options = re2.Options()
-    options.encoding = re2.Options.Encoding.LATIN1
-    options.longest_match = True
-    options.log_errors = False
-    regexp = re2.compile(rb"(?:%s\n)*" % shape, options)
-    re2.purge()  # or its own cache would keep 128 automata
-    return regexp
-
-
 def _json_request(line: bytes) -> list[re.Match[bytes]]:
     if b'"request":{' not in line and b'"DownstreamStatus":' not in line:
         return []
     found = [match for part in _JSON_PARTS if (match := part.search(line))]
     return found if len(found) == len(_JSON_PARTS) else []
-
-
-def _slots(line: bytes) -> list[Slot]:
-    if match := _CLF.search(line):
-        return [
-            Slot(0, match.start(), rb'[^"\n]*'),
-            Slot(match.end("section"), match.start("end"), _rest_of_path(match["section"])),
-            Slot(match.end(), len(line), rb".*"),
-        ]
-    if found := _json_request(line):
-        slots, position = [], 0
-        for match in sorted(found, key=re.Match.start):
-            slots.append(Slot(position, match.start(), rb".*"))
-            position = match.end()
-            if match is found[-1] and (quote := line.find(b'"', position)) >= 0:
-                slots.append(Slot(position, quote, _rest_of_path(match["part"])))
-                position = quote + 1
-        return [*slots, Slot(position, len(line), rb".*")]
-    slots = _numbers(line[:_LOOKED_AT].translate(variables.ZEROED))
-    return slots if len(line) <= _LOOKED_AT else [*slots, Slot(_LOOKED_AT, len(line), rb".*")]
 
 
 @functools.lru_cache(maxsize=128)

@@ -48,7 +48,13 @@ class Watches:
             raise ValueError(f"rules {', '.join(watch.rule for watch in watches)}: {error}") from None
 
     def met_by(self, event: bytes, wrapper: dict[str, str]) -> list[CompiledRule]:
-        rules = self.triggered(self.patterns.matching(event.removesuffix(b"\n")))
+        return self.accepting(
+            self.triggered(self.patterns.matching(event.removesuffix(b"\n"))), event, wrapper
+        )
+
+    @staticmethod
+    def accepting(rules: list[CompiledRule], event: bytes, wrapper: dict[str, str]) -> list[CompiledRule]:
+        """Those of the rules whose `fields` the event has."""
         if not any(rule.fields for rule in rules):
             return rules
         head = event.partition(b"\n")[0]
