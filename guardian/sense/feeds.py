@@ -1,6 +1,7 @@
 """Polls the sensors, each when it is due or asks to be, and gathers their reports."""
 
 import math
+from collections.abc import Callable
 from concurrent import futures
 from dataclasses import dataclass, field
 from functools import partial
@@ -42,6 +43,8 @@ class Feeds(dict[str, Feed]):
         self.is_news = True  # for the live view
         self._soon: dict[str, float] = dict.fromkeys(self, 0)
         self._turns: Deadlines[str] = Deadlines()  # of those that are polled
+        self._resting: dict[str, Callable[[], bool]] = {}  # these need no poll while nothing changes
+        self._glance: futures.Future[None] | None = None
         self.doubtful: set[str] = set()  # those that have a problem, or have not answered yet
         self.rules_due_at = math.inf  # a `for` or a `clear_for` runs out
         self.is_drained = False  # no more will be read
@@ -92,8 +95,30 @@ class Feeds(dict[str, Feed]):
     def tick(self) -> None:
         """Gives quick polls a moment to finish, so that an idle tick is one pass."""
         due = [self[name] for name in self._turns.take_due(self._book.now + self._tick / 2)]
-        if polls := [self._poll(feed) for feed in due if not feed.busy]:
+        if polls := [*(self._poll(feed) for feed in due if not feed.busy), *self._glance_at_resting()]:
             futures.wait(polls, QUICK_POLL)
+
+    def _glance_at_resting(self) -> list[futures.Future[None]]:
+        """One job asks them all, since a poll of each would cost ten times as much."""
+        resting, began = dict(self._resting), self._book.now
+        last, self._glance = self._glance, None
+
+        def changed() -> list[str]:
+            return [name for name, is_unchanged in resting.items() if not is_unchanged()]
+
+        def poll(names: list[str]) -> None:
+            for name in names:
+                self.poll_by(self[name], 0)
+                del resting[name]
+            for name, is_unchanged in resting.items():
+                if self._resting.get(name) is is_unchanged:  # the glance was as good as a poll
+                    self[name].polled_at = self[name].reported_at = began
+
+        if last and not last.done():  # one hangs, as on a dead mount, and its own poll will show which
+            poll(list(resting))
+        elif resting:
+            self._glance = self._jobs.run("glance", changed, poll, lambda _: list(resting))
+        return [self._glance] if self._glance else []
 
     def poll_due(self) -> float:
         """Gives the time of the next poll or deadline that cannot wait for a tick."""
@@ -109,6 +134,7 @@ class Feeds(dict[str, Feed]):
 
     def _poll(self, feed: Feed) -> futures.Future[None]:
         self._soon.pop(feed.name, None)
+        self._resting.pop(feed.name, None)
         feed.busy, feed.woken, feed.polled_at = True, False, self._book.now
         self.doubtful.add(feed.name)
         take = partial(self._take, feed)
@@ -123,7 +149,10 @@ class Feeds(dict[str, Feed]):
         feed.busy, feed.reported_at, feed.problem = False, feed.polled_at, report.problem
         if not feed.problem:
             self.doubtful.discard(feed.name)
-        if feed.sensor.interval is not None:
+        if report.is_unchanged:
+            self._resting[feed.name] = report.is_unchanged
+            self._turns.set(feed.name, math.inf)
+        elif feed.sensor.interval is not None:
             self._turns.set(feed.name, feed.polled_at + feed.sensor.interval)
         feed.counters |= report.counters
         self.is_news |= report.unseen != feed.unseen

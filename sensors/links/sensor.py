@@ -97,6 +97,7 @@ class LinksSensor(Sensor):
 
     def recheck(self) -> None:
         self._rechecks += 1
+        self._tail.recheck()
 
     def recent(self, count: int) -> list[str]:
         return [line.decode() for line in self._tail.recent(count)]

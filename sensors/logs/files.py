@@ -39,7 +39,6 @@ class LogSensor(Sensor):
         doubts = {} if self._is_new else stored["doubts"]
         self._doubts = decoding.EncodingDoubts(settings.encoding, context.watches, context.now, doubts)
         self._reported: object = None
-        self._counters: dict[str, int] = {}
 
     def open(self) -> None:
         self._tail.open()
@@ -49,8 +48,6 @@ class LogSensor(Sensor):
                 self._doubts.note(block.source, block.fit)
 
     def poll(self) -> Report:
-        if self._tail.is_untouched():
-            return Report(counters=self._counters, problem=self._doubts.problem())
         tail, backlog = self._tail, self._tail.backlog
         deadline = time.monotonic() + TURN
         while True:
@@ -64,17 +61,20 @@ class LogSensor(Sensor):
         problem = "; ".join(filter(None, (tail.problem, self._doubts.problem())))
         waits = [wait for wait in (self._scanner.again_in(), tail.again_in()) if wait is not None]
         cursor = tail.cursor | {"encoding": self.encoding, "doubts": dict(self._doubts.until)}
-        reported = self._reported
-        self._reported, self._counters = cursor, {"lines": 0, **+tail.counters}
+        reported, self._reported = self._reported, cursor
         return Report(
             findings=tally.findings(),
             active=tally.active,
             cursor=None if cursor == reported else cursor,
-            counters=self._counters,
+            counters={"lines": 0, **+tail.counters},
             problem=problem,
             backlog=backlog,
             again_in=0 if more else min(waits, default=None),
+            is_unchanged=None if problem else tail.is_unchanged,
         )
+
+    def recheck(self) -> None:
+        self._tail.recheck()
 
     def recent(self, count: int) -> list[str]:
         lines = (formats.unwrap(line + b"\n")[:-1] for line in self._tail.recent(count))

@@ -13,28 +13,38 @@ _MOST_REMEMBERED = 2048
 _ARCHIVES = {".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip"}
 _DATE = re.compile(r"(?<![0-9A-Za-z])20\d\d([-_./]?)[01]\d\1[0-3]\d(?:[-_T]\d\d(?:[-_:]?\d\d){0,2})?(?!\d)")
 _UNPRINTABLE = re.compile(r"[\0-\x1f\x7f]")
+_path = lru_cache(_MOST_REMEMBERED)(Path)
+
+
+Listing = list[dict[str, os.stat_result | OSError]]  # for each pattern, all that has such a name
 
 
 class LogPaths:
     def __init__(self, patterns: list[Path], own: tuple[Path, ...]) -> None:
         self.patterns = patterns
+        self._texts = [(str(pattern), glob.has_magic(str(pattern))) for pattern in patterns]
         self._is_own = lru_cache(_MOST_REMEMBERED)(partial(_lies_in, own))
 
-    def matches(self) -> tuple[dict[Path, os.stat_result], list[str]]:
+    def listing(self) -> Listing:
+        """Safe from any thread. It runs at each tick, and so does without the slow `Path`."""
+        return [
+            {name: _stat(name) for name in _expanded(text)} if is_glob else {text: _stat(text)}
+            for text, is_glob in self._texts
+        ]
+
+    def looks_like(self, seen: object) -> bool:
+        return picture(self.listing()) == seen
+
+    def matches(self, listing: Listing) -> tuple[dict[Path, os.stat_result], list[str]]:
         """The logs that exist, and what is wrong with each pattern that names none."""
         found, problems = {}, []
-        for pattern in self.patterns:
-            paths = [pattern]
-            if glob.has_magic(str(pattern)) and not os.path.lexists(pattern):
-                paths = sorted(map(Path, glob.iglob(_glob(pattern), recursive=True)))  # noqa: PTH207
+        for pattern, named in zip(self.patterns, listing, strict=True):
             fault, matched = f"no log file matches {pattern}: check `path`", False
-            for path in paths:
-                try:
-                    info = path.stat()
-                except OSError as error:
-                    fault = remedy(path, error)
-                    continue
-                if self._is_own(path):
+            for name, info in sorted(named.items()):
+                path = _path(name)
+                if isinstance(info, OSError):
+                    fault = remedy(path, info)
+                elif self._is_own(path):
                     fault = f"{path} is Guardian's own log, which it never reads"
                 elif stat.S_ISREG(info.st_mode) and path.suffix not in _ARCHIVES:
                     found[path], matched = info, True
@@ -50,6 +60,30 @@ class LogPaths:
             pattern == path or fnmatch.fnmatchcase(str(path), _glob(pattern).replace("**/", "*"))
             for pattern in self.patterns
         )
+
+
+def picture(listing: Listing) -> object:
+    """It differs once a file has come, gone or been written to."""
+    return [
+        name
+        if isinstance(info, OSError)
+        else (name, info.st_dev, info.st_ino, info.st_size, info.st_mtime_ns)
+        for named in listing
+        for name, info in named.items()
+    ]
+
+
+def _expanded(pattern: str) -> list[str]:
+    if os.path.lexists(pattern):
+        return [pattern]
+    return glob.glob(_glob(Path(pattern)), recursive=True)  # noqa: PTH207
+
+
+def _stat(name: str) -> os.stat_result | OSError:
+    try:
+        return os.stat(name)  # noqa: PTH116
+    except OSError as error:
+        return error
 
 
 def _lies_in(places: tuple[Path, ...], path: Path) -> bool:

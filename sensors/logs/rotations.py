@@ -1,6 +1,7 @@
 """Finds where a log's content went when it was rotated."""
 
 import contextlib
+import os
 import re
 import zlib
 from collections.abc import Container, Iterable, Iterator
@@ -93,8 +94,9 @@ def _newest_first(log: Path, siblings: list[Path]) -> list[Path]:
 
 def _siblings(log: Path) -> list[Path]:
     try:
+        stem, names = log.stem, os.listdir(log.parent)  # noqa: PTH208 (a Path for each name is slow)
         return sorted(
-            path for path in log.parent.iterdir() if path.name.startswith(log.stem) and path.is_file()
+            path for name in names if name.startswith(stem) and (path := log.parent / name).is_file()
         )
     except OSError:
         return []

@@ -1,11 +1,12 @@
 """Follows log files, giving each line once across rotations and restarts."""
 
 import contextlib
-import fnmatch
+import math
 import os
 import sys
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,16 @@ import msgspec
 from msgspec.structs import replace
 
 from sensors.base import Context
-from sensors.logs import copies, inotify, logpaths, rotations
+from sensors.logs import copies, logpaths, rotations
 from sensors.logs.logfile import BLOCK, READ_ERRORS, Hold, LineBlock, LogFile, Place, Rewritten, version
+from sensors.logs.writes import Writes
 
 MAX_FILES = 512  # per sensor; each stays open
 LINGER = 300.0  # seconds that a rotated file is kept open after it last grew
 LINGER_DELETED = 5.0  # likewise for a deleted one, whose disk space is held meanwhile
 UNENDED_WAIT = 1.0  # seconds that a line waits for its end, before it is taken as a program's last words
 
+_FEW = 16  # while only one file in so many is written to, the others are looked at once a tick
 _READS_A_LOOK = 32  # a look at the names costs a fifth of what a block does
 
 
@@ -33,13 +36,16 @@ class Tail:
         self._context = context
         self._stored = cursor
         self._files: dict[tuple[int, int], LogFile] = {}
+        self._saved: dict[LogFile, Any] = {}  # places as the cursor has them, until a read or a look
         self._due: deque[LogFile] = deque()
         self._reads = 0  # since the last look at the names
         self._unopened: list[Place] = []  # of files that are out of reach for now
         self._unended_due: dict[LogFile, float] = {}
         self._layout: object = None
-        self._stems: tuple[str, ...] = ()
-        self._at_rest: object = None  # the files as the last look saw them, if it found nothing to do
+        self._writes = Writes(patterns, context.wake)
+        self._full_look_at = -math.inf  # from then on, a look is at every file
+        # Set if the last look found nothing to do. It says whether that still holds, from any thread.
+        self.is_unchanged: Callable[[], bool] | None = None
         self.counters: Counter[str] = Counter(cursor["counters"] if cursor else {"lines": 0})
         self.problem = ""
 
@@ -50,10 +56,13 @@ class Tail:
 
     @property
     def cursor(self) -> dict[str, Any]:
-        places = [file.place for file in self._files.values()] + self._unopened
-        places = [_renamed(place, logpaths.stored) for place in places]
+        saved = self._saved
+        places = [
+            saved.get(file) or saved.setdefault(file, _as_stored(file.place)) for file in self._files.values()
+        ]
+        places += map(_as_stored, self._unopened)
         paths = [logpaths.stored(str(pattern)) for pattern in self._paths.patterns]
-        return {"paths": paths, "counters": dict(self.counters), "files": msgspec.to_builtins(places)}
+        return {"paths": paths, "counters": dict(self.counters), "files": places}
 
     def open(self) -> None:
         if self._stored:
@@ -66,14 +75,10 @@ class Tail:
                 size = file.stat().st_size if file.rotated_at is None else sys.maxsize
                 file.old = size if size > file.place.reach else 0
         self._due.clear()
-        self._at_rest = None
+        self._full_look_at, self.is_unchanged = -math.inf, None
 
-    def is_untouched(self) -> bool:
-        """Whether a `read` would change nothing. It costs a `stat` of each file, and little more."""
-        if self._at_rest is None:
-            return False
-        found, problems = self._paths.matches()
-        return not problems and _picture(found) == self._at_rest
+    def recheck(self) -> None:
+        self._writes.distrust()
 
     def read(self) -> tuple[bytes, bool]:
         """Up to BLOCK bytes of one file as lines of valid UTF-8, and whether to read again at once."""
@@ -81,13 +86,14 @@ class Tail:
         return block.lines, more
 
     def read_block(self, hold: Hold | None) -> tuple[LineBlock, bool]:
-        if not self._due:
+        if not self._due and not self._queue_written():
             self._look()
         if not self._due:
             return LineBlock(), False
         file = self._due.popleft()
+        self._saved.pop(file, None)
         try:
-            return self._read(file, hold)
+            block, more = self._read(file, hold)
         except READ_ERRORS as error:
             self.problem = logpaths.remedy(Path(file.place.path), error)
             self._unended_due.pop(file, None)
@@ -96,6 +102,9 @@ class Tail:
                 self.counters["lost_files"] += 1
             file.old = 0
             return LineBlock(), False
+        if more and not self._due:  # such as a rotation, which only a full look can go on with
+            self._full_look_at = -math.inf
+        return block, more
 
     def again_in(self) -> float | None:
         """Seconds until a line that has not ended is due."""
@@ -109,7 +118,7 @@ class Tail:
 
     def paths(self) -> list[Path]:
         """The files that match now, the last written last. Works without `open`."""
-        found = self._paths.matches()[0]
+        found = self._paths.matches(self._paths.listing())[0]
         return sorted(found, key=lambda path: found[path].st_mtime_ns)
 
     def recent(self, count: int) -> list[bytes]:
@@ -125,7 +134,7 @@ class Tail:
         return lines[max(0, len(lines) - count) :]
 
     def close(self) -> None:
-        inotify.watch(self._changed, ())
+        self._writes.close()
         for file in self._files.values():
             file.close()
 
@@ -163,12 +172,23 @@ class Tail:
     def _is_overdue(self, file: LogFile) -> bool:
         return file in self._unended_due and self._unended_due[file] <= self._context.now()
 
+    def _queue_written(self) -> bool:
+        """Queues just the files that inotify has named, so that a line costs the same among many files."""
+        written, now = self._writes.take(), self._context.now()
+        is_enough = now < self._full_look_at and 0 < len(written) * _FEW <= len(self._files)
+        if not is_enough or self.backlog or not written <= self._files.keys():
+            return False
+        self._due, self._reads, self.is_unchanged = deque(self._files[key] for key in written), 0, None
+        return True
+
     def _look(self, *, from_end: bool = False) -> None:
         """Brings the open files in step with the names, and queues those that have news."""
-        found, problems = self._paths.matches()
+        self._saved.clear()
+        listing, self._full_look_at = self._paths.listing(), self._context.now() + self._context.tick
+        found, problems = self._paths.matches(listing)
         named = {(info.st_dev, info.st_ino): path for path, info in found.items()}
         if named != self._layout or problems:
-            self._listen(found)
+            self._writes.listen(found)
             self._layout = named
         self._resume(found)
         replaced = {}
@@ -191,7 +211,8 @@ class Tail:
         self.problem = "; ".join(problems[:3])
         self._queue({key: found[path] for key, path in named.items()})
         is_busy = self._due or self._unended_due or problems or self._unopened
-        self._at_rest = None if is_busy or self._files.keys() != named.keys() else _picture(found)
+        is_at_rest = not is_busy and self._files.keys() == named.keys()
+        self.is_unchanged = partial(self._paths.looks_like, logpaths.picture(listing)) if is_at_rest else None
 
     def _queue(self, named: dict[tuple[int, int], os.stat_result]) -> None:
         due: dict[str, LogFile] = {}  # one for each name, the oldest first, to keep lines in order
@@ -202,19 +223,6 @@ class Tail:
             if file.old or (has_news and not backlog):
                 due.setdefault(file.place.path, file)
         self._due, self._reads = deque(due.values()), 0
-
-    def _listen(self, found: dict[Path, os.stat_result]) -> None:
-        real = [path.resolve() for path in found]
-        self._stems = tuple({path.name for path in real})
-        inotify.watch(self._changed, {path.parent for path in (*self._paths.patterns, *found, *real)})
-
-    def _changed(self, name: str) -> None:
-        if (
-            not name
-            or name.startswith(self._stems)
-            or any(fnmatch.fnmatchcase(name, p.name) for p in self._paths.patterns)
-        ):
-            self._context.wake()
 
     def _resume(self, found: dict[Path, os.stat_result]) -> None:
         """Opens the stored places. One whose disk is not mounted yet, or is not readable, waits."""
@@ -323,5 +331,5 @@ def _renamed(place: Place, spell: Callable[[str], str]) -> Place:
     return replace(place, path=spell(place.path), origin=spell(place.origin))
 
 
-def _picture(found: dict[Path, os.stat_result]) -> object:
-    return [(path, info.st_dev, info.st_ino, version(info)) for path, info in found.items()]
+def _as_stored(place: Place) -> Any:
+    return msgspec.to_builtins(_renamed(place, logpaths.stored))

@@ -42,3 +42,14 @@ def test_a_log_in_another_encoding_is_not_ok_until_the_key_is_set(home):
     home.configure(tables.replace('type = "log"', 'type = "log"\nencoding = "latin-1"')).simulate()
     append(home.folder / "app.log", line)
     home.wait(lambda: any(event.get("key") == "Gerät aus" for event in home.events("opened")))
+
+
+def test_a_log_at_rest_is_read_at_the_next_tick_where_inotify_sees_nothing(home):
+    home.write("logs/app.log", "")
+    home.configure(LOG.replace("app.log", "logs/app.log")).simulate()
+    home.advance(1)
+    # A write by another name raises no event in the log's folder.
+    os.link(home.folder / "logs/app.log", home.folder / "elsewhere")
+    home.append("elsewhere", "ERROR unheard")
+    home.see("opened")
+    assert [each["count"] for each in home.status()["incidents"]] == [1]

@@ -7,6 +7,7 @@ import pytest
 from sensors.logs import logfile, tail
 from sensors.logs.files import LogSettings
 from tests.sensors.logs import append, compress, copy_truncate, generation, rename
+from tests.waiting import until
 
 
 def test_starts_at_the_end_and_wakes_for_a_new_line(log, follow):
@@ -166,3 +167,26 @@ def test_a_log_that_the_config_newly_names_starts_at_its_end(log, follow):
     app.start()
     app.drain()
     assert app.counts == {"ERROR missed": 1}
+
+
+def test_among_many_files_a_write_a_rotation_and_a_restart_lose_and_repeat_nothing(tmp_path, follow):
+    logs = [tmp_path / f"{n}.log" for n in range(40)]
+    for log in logs:
+        log.touch()
+    app = follow(tmp_path / "*.log")
+
+    def seen(count):
+        return app.drain() is not None and app.counts["ERROR job #"] >= count
+
+    for n, log in enumerate(logs[:12]):
+        app.woken.clear()
+        append(log, "ERROR job 1\n")
+        assert app.woken.wait(10)
+        (rename, copy_truncate, lambda _: None)[n % 3](log)
+        append(log, "ERROR job 22\n")
+        until(lambda: seen(2 * n + 2))  # noqa: B023
+    app.stop()
+    append(logs[2], "ERROR job 3\n")
+    app.start()
+    app.drain()
+    assert app.counts == {"ERROR job #": 25}
