@@ -3,7 +3,7 @@
 import heapq
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from difflib import SequenceMatcher
 from itertools import islice
 
@@ -24,11 +24,12 @@ def ranked(path: str, link_text: str, files: Mapping[str, Entry]) -> list[str]:
     kind, (folder, name) = _kind(path), _folder_and_name(path)
     name_words, text_words = _words(name), _words(link_text)
     spelling = SequenceMatcher(b=name)
+    may_be_like, may_be_titled = _may_be_like(name, name_words), _holds_any(text_words)
     scored = []
     for file, entry in files.items():
-        if _kind(file) != kind:
-            continue
         other_folder, other_name = _folder_and_name(file)
+        if not (may_be_like(other_name) or may_be_titled(entry.title.lower())) or _kind(file) != kind:
+            continue
         spelling.set_seq1(other_name)
         is_near = spelling.real_quick_ratio() >= PLAUSIBLE and spelling.quick_ratio() >= PLAUSIBLE
         by_name = max(spelling.ratio() if is_near else 0, 0.9 * _overlap(name_words, _words(other_name)))
@@ -63,6 +64,21 @@ def left_behind(path: str, document: Document, site: Index) -> list[str]:
         others = (found(document.target(other, former)) for other in islice(dead.values(), MOST_TRIED))
         signs[file] = max(signs.get(file, 0), is_sought + sum(map(bool, others)))
     return sorted((file for file in signs if signs[file]), key=lambda file: (-signs[file], file))
+
+
+def _holds_any(words: set[str]) -> Callable[[str], object]:
+    return re.compile("|".join(words) or "(?!)").search
+
+
+def _may_be_like(name: str, words: set[str]) -> Callable[[str], object]:
+    """A quick test that every plausible name passes: it shares a word, or enough letters."""
+    shares_word, without_letters = _holds_any(words), dict.fromkeys(map(ord, name))
+
+    def test(other: str) -> object:
+        shared = min(len(name), len(other) - len(other.translate(without_letters)))
+        return 2 * shared / (len(name) + len(other)) >= PLAUSIBLE or shares_word(other)
+
+    return test
 
 
 def _kind(path: str) -> str:

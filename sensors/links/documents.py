@@ -1,5 +1,7 @@
 """One file of a site: its text, its links, and the way from a character back to a byte."""
 
+import io
+import os
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -17,11 +19,12 @@ class Document:
     def __init__(self, folder: Path, file: str, hosts: Collection[str]) -> None:
         """Raises OSError if the file cannot be read."""
         self.file = file
-        self._path = folder / file[1:]
+        self._path = f"{folder}".rstrip("/") + file
         self._hosts = hosts
-        if self._path.stat().st_size > LARGEST_PAGE:
-            raise OSError(f"{self._path} is larger than {LARGEST_PAGE // 2**20} MiB")
-        data = self._path.read_bytes()
+        with io.FileIO(self._path) as page:
+            if os.fstat(page.fileno()).st_size > LARGEST_PAGE:
+                raise OSError(f"{self._path} is larger than {LARGEST_PAGE // 2**20} MiB")
+            data = page.readall()
         self.text, self._encoding = text_and_codec(data)
         self._size = len(data)
 
@@ -37,8 +40,7 @@ class Document:
                 yield link, path
 
     def url(self, link: Link) -> str:
-        url = self.text[link.start : link.end]
-        return markup.unescape(url, link.markdown) if "&" in url or "\\" in url else url
+        return markup.url_of(self.text, link)
 
     def target(self, link: Link, page: str = "") -> str | None:
         return urls.resolve(self.url(link), self._base(page), self._hosts)
@@ -57,7 +59,7 @@ class Document:
             new = urls.respell(old or "/", path, self._base(page) or "/", link.markdown, self._encoding)
             at += len(self._bytes(self.text[character : link.start + start]))
             character = link.start + start
-            edits.append(Edit(str(self._path), at, self._bytes(old), self._bytes(new)))
+            edits.append(Edit(self._path, at, self._bytes(old), self._bytes(new)))
         return edits
 
     def _base(self, page: str) -> str | None:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from sensors.base import Reading
 from sensors.links import markup, pages
-from sensors.links.git_history import GitHistory, history_files
+from sensors.links.git_history import GitHistory
 from sensors.links.index import Entry, Index, stamp_of
 from sensors.links.survey import Survey
 
@@ -144,7 +144,7 @@ class Faults:
 
     def _look(self, paths: list[str], now: float) -> None:
         for folder in {self._site.folder, self._source.folder}:
-            self._watch(folder, *history_files(folder))
+            self._watch(folder, *self._git.files(folder))
         survey, linking = Survey(self._site, self._source, self._git), self._site.linking(set(paths))
         for path in paths:
             fault = self.tracked[path]

@@ -1,17 +1,21 @@
 """The files under a folder and the paths that they link to, kept fresh by their times."""
 
 import os
-import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from sensors.links.documents import Document
 from sensors.links.markup import title_of
 from sensors.links.pages import is_page
+from sensors.links.targets import Targets
 
 MOST_FILES = 200_000
+
+# A reload builds the new sensors while the old ones still exist, and so need not read every page again.
+_last_refreshed: WeakValueDictionary[object, "Index"] = WeakValueDictionary()
 
 
 class Entry(NamedTuple):
@@ -34,21 +38,25 @@ class Index:
         self.version = 0  # goes up when a refresh finds a change
         self._hosts = hosts
         self._without = without
+        self._key = folder, frozenset(hosts)
+        if earlier := _last_refreshed.get(self._key):
+            self.files = earlier.files  # which is only ever replaced, never changed
 
     def refresh(self) -> None:
         """Reads the pages that changed. Raises OSError if the folder is unreadable, empty or too large."""
-        files = {}
+        files, targets = {}, Targets(self._hosts)
         for file, stamp in self._walk():
             known = self.files.get(file)
-            files[file] = known if known and known.stamp == stamp else self._entry(file, stamp)
+            files[file] = known if known and known.stamp == stamp else self._entry(file, stamp, targets)
             if len(files) > MOST_FILES:
                 raise OSError(f"{self.folder} holds more than {MOST_FILES:,} files")
         if not files:
             raise OSError(f"{self.folder} is empty")
-        if files != self.files:
+        _last_refreshed[self._key] = self
+        if files != self.files or not self.targets:
+            self.version += files != self.files
             self.files = files
-            self.version += 1
-            self.targets = {target for entry in files.values() for target in entry.targets}
+            self.targets = set[str]().union(*(entry.targets for entry in files.values()))
 
     def clear(self) -> None:
         self.files, self.targets = {}, set()
@@ -59,20 +67,19 @@ class Index:
     def linking(self, paths: set[str]) -> dict[str, list[str]]:
         """The files that link to each of the paths."""
         found = defaultdict(list)
-        for file in sorted(self.files):
+        for file in sorted(file for file, entry in self.files.items() if not paths.isdisjoint(entry.targets)):
             for path in paths.intersection(self.files[file].targets):
                 found[path].append(file)
         return found
 
-    def _entry(self, file: str, stamp: int) -> Entry:
+    def _entry(self, file: str, stamp: int, targets: Targets) -> Entry:
         if not stamp:
             return Entry()
         try:
             document = self.read(file)
         except OSError:
             return Entry()  # one unreadable page does not hide the rest
-        targets = {sys.intern(path) for _, path in document.links()}
-        return Entry(stamp, title_of(document.text), tuple(targets), not document.text)
+        return Entry(stamp, title_of(document.text), targets.of(document), not document.text)
 
     def _walk(self) -> Iterator[tuple[str, int]]:
         """Each file, with a stamp if it is a page to read. Follows no symbolic link."""

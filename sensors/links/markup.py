@@ -14,12 +14,14 @@ if TYPE_CHECKING:
 
 _INSIDE_TAG = r"""(?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+')?+)*+"""
 _MARKUP = re.compile(
-    r"<!--(?:-?>|.*?(?:--!?>|\Z))"
-    rf"|<(?P<raw>script|style|textarea|title|xmp)(?=[\s/>])(?P<raw_attributes>{_INSIDE_TAG})"
+    r"<(?!/|\w\w?+>)(?:"  # an end tag or a bare <p> holds no link, and saying so first saves time
+    r"!--(?:-?>|.*?(?:--!?>|\Z))"
+    rf"|(?P<raw>script|style|textarea|title|xmp)(?=[\s/>])(?P<raw_attributes>{_INSIDE_TAG})"
     r".*?(?:</(?P=raw)(?=[\s/>])|\Z)"
-    rf"|<(?P<tag>[a-z][^\s/>]*+)(?P<attributes>{_INSIDE_TAG})",
+    rf"|(?P<tag>[a-z][^\s/>]*+)(?P<attributes>{_INSIDE_TAG}))",
     re.I | re.S | re.A,
 )
+_BASE = re.compile("<base", re.I)
 _ATTRIBUTE = re.compile(r"""([^\s/=]++)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S*+)))?+""", re.A)
 _SRCSET_ENTRY = re.compile(r"([^\s,](?:,*+[^\s,])*+)(?:\s[^,]*+)?+", re.A)
 _ANCHOR_END = re.compile(r"</a\s*+>", re.I)
@@ -77,6 +79,15 @@ def in_html(text: str) -> Links:
     return Links(links, bases[0] if bases else "")
 
 
+def attribute_lists(text: str) -> set[str]:
+    """What stands between the name and the end of each tag that `in_html` looks at."""
+    return {raw_attributes or attributes for _, raw_attributes, _, attributes in _MARKUP.findall(text)}
+
+
+def may_have_base(text: str) -> bool:
+    return bool(_BASE.search(text))
+
+
 def in_markdown(text: str) -> Links:
     text = _CODE_SPAN.sub(_blank, _without_code_blocks(text))
     links = in_html(text).links
@@ -104,6 +115,11 @@ def escapes(markdown: bool) -> re.Pattern[str]:
 
 def unescape(written: str, markdown: bool = False) -> str:
     return escapes(markdown).sub(lambda it: it[0][1] if it[0][0] == "\\" else html.unescape(it[0]), written)
+
+
+def url_of(text: str, link: Link) -> str:
+    url = text[link.start : link.end]
+    return unescape(url, link.markdown) if "&" in url or "\\" in url else url
 
 
 def as_written(text: str, link: Link) -> str:
@@ -146,6 +162,8 @@ def _blank(found: re.Match[str]) -> str:
 
 
 def _without_code_blocks(text: str) -> str:
+    if not any(sign in text for sign in ("```", "~~~", "    ", "\t")):  # parsing is most of a page's cost
+        return text
     lines = re.findall(r"[^\r\n]*+(?:\r\n?|\n|\Z)", text)
     as_list_items = "".join(_CONTAINER.sub(r"\1-   ", line) for line in lines)
     for token in _block_parser().parse(as_list_items):

@@ -23,6 +23,7 @@ from guardian.think.llm.replies import Reply, understand
 from sensors import values
 from sensors.links import markup, urls
 from sensors.logs import formats, templates, traces
+from sensors.logs.kinds import Kind
 from state.clock import Clock
 from tests.models import call, say
 
@@ -166,7 +167,7 @@ def test_log_formats_and_templates(text, junk):
     assert all(0 <= start <= end <= len(block) for start, end in traces.spans(block))
     for line in block.split(b"\n"):
         msgspec.json.encode([formats.fields(line), formats.wrapper(line), templates.template(line)])
-        templates.shape(line)
+        Kind(line)
 
 
 @fuzz
@@ -197,6 +198,10 @@ def test_link_extraction(text):
             url = markup.unescape(text[link.start : link.end], link.markdown)
             urls.resolve(url, urls.base_of("/a/b.html", found.base, ["a"]), ["a"])
     markup.title_of(text)
+    if not markup.may_have_base(text):  # the index reads each tag alone
+        tags = [f"<a {attributes}" for attributes in markup.attribute_lists(text)]
+        alone = {markup.url_of(tag, link) for tag in tags for link in markup.in_html(tag).links}
+        assert alone == {markup.url_of(text, link) for link in markup.in_html(text).links}
     assert (urls.resolve(text, "/a/b.html", ["a"]) or "/").startswith("/")
 
 
