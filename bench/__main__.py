@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench import agents, discovery, fleet, history, idle, links, mqtt, pages, reaction, scale, scan
+from bench import agents, discovery, fleet, history, idle, links, many, mqtt, pages, reaction, scale, scan
 from bench.contestants import missing_packages
 from bench.report import Row, Trial, hardware, table
 
@@ -20,8 +20,11 @@ PARTS = {
     "history": history.run,
     "pages": pages.run,
     "journal": pages.journal,
+    "storms": scan.storms,
     "shapes": scan.shapes,
     "sensors": scale.sensors,
+    "glob": many.files,
+    "incidents": many.incidents,
     "devices": scale.devices,
     "ticks": scale.ticks,
     "backlog": scale.backlog,

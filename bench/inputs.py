@@ -78,6 +78,31 @@ def storm_with_ids(dice: random.Random) -> str:
     return f"{storm(dice)}, request {uuid.UUID(int=dice.getrandbits(128))}"
 
 
+def storm_of_codes(dice: random.Random) -> str:
+    status, took = dice.choice((500, 502, 503, 504)), dice.randrange(3000)
+    return f"2027-01-01 {_time(dice)} ERROR job {dice.randrange(10**5)} gave status {status} after {took} ms"
+
+
+def storm_of_kinds(dice: random.Random) -> str:
+    """Eight kinds of line, as from a program that has lost its database."""
+    n, peer = dice.randrange(5000), f"192.0.2.{dice.randrange(256)}:5432"
+    said = (
+        f"db: connection to {peer} refused",
+        f"db: query {n} timed out after {dice.random() * 30:.2f} s",
+        f"pool: no free connection, {n} clients are waiting",
+        f"queue: job {n} failed, and is tried again in {dice.randrange(60)} s",
+        f"cache: cannot store entry {n}, the transaction was aborted",
+        f"api: request {n} was cancelled by its client",
+        f"health: check {n % 9} of the database failed",
+        f"session: cannot load the profile of account {n}",
+    )
+    return f"2027-01-01 {_time(dice)}.{dice.randrange(1000):03} ERROR [worker-{n % 16}] {dice.choice(said)}"
+
+
+def storm_of_kinds_with_ids(dice: random.Random) -> str:
+    return f"{storm_of_kinds(dice)}, request {uuid.UUID(int=dice.getrandbits(128))}"
+
+
 class Sample:
     """10,000 lines, of which a share are bad. An input is so many copies of it."""
 

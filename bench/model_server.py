@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ class Server(ThreadingHTTPServer):
         self.address = f"127.0.0.1:{self.server_port}"
         self.url = f"http://{self.address}/v1"
         self.calls: Counter[str] = Counter()  # by model
+        self.delay = 0.0  # seconds before each answer
 
     def table(self, model: str) -> str:
         settings = 'tool_mode = "native"\ncontext = 32000\nprice = { input = 0.01, output = 0.01 }'
@@ -37,6 +39,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.calls[asked.get("model", "notification")] += 1
+        time.sleep(self.server.delay)
         body = json.dumps(_completion(asked) if "model" in asked else {}).encode()
         self.send_response(200)
         self.send_header("Content-Type", "application/json")

@@ -33,13 +33,13 @@ def _sensors(trial: Trial, count: int) -> Iterator[Row]:
             append(path, "all is well")
         for name in logs:
             until(lambda: guardian.counter(name, "lines") == 1, name)  # noqa: B023
-        time.sleep(1)
+        time.sleep(5.5)  # for the tick at which both take in those lines
         before = cpu(guardian.pid), cpu(peer)
         time.sleep(seconds)
         ours, theirs = cpu(guardian.pid) - before[0], cpu(peer) - before[1]
         work, a_minute = f"{count} log sensor{'s' * (count > 1)}", 60_000 / seconds
-        yield Row(f"{work}: idle CPU", "ms a minute", ours * a_minute, "monit", theirs * a_minute)
-        yield Row(f"{work}: memory", "MiB", memory(guardian.pid), "monit", memory(peer))
+        yield Row(f"{work}: idle CPU", "ms a minute", ours * a_minute, "monit", theirs * a_minute, most=0.5)
+        yield Row(f"{work}: memory", "MiB", memory(guardian.pid), "monit", memory(peer), limit=55)
         yield Row(f"{work}: line to action, median", "ms", median(alarm.ring_all(0.1)))
 
 

@@ -16,8 +16,19 @@ from bench.report import ROUNDS, Row, Trial, expect
 def targets(trial: Trial) -> Iterator[Row]:
     yield _race(trial, "Log scan, 20 patterns", Sample(), patterns(20), 50, least=10)
     yield _race(trial, "Log scan, 1 pattern", Sample(), patterns(1), 100, least=2)
-    storm = Sample(inputs.storm, share=1)
-    yield _race(trial, "Storm: every line matches", storm, ["ERROR"], 100)
+
+
+def storms(trial: Trial) -> Iterator[Row]:
+    """Every line matches."""
+    for work, line, match in (
+        ("Storm of one kind of line", inputs.storm, ["ERROR"]),
+        ("Storm with UUIDs", inputs.storm_with_ids, ["ERROR"]),
+        ("Storm with four status codes", inputs.storm_of_codes, ["ERROR"]),
+        ("Storm of eight kinds", inputs.storm_of_kinds, ["ERROR"]),
+        ("Storm of eight kinds with UUIDs", inputs.storm_of_kinds_with_ids, ["ERROR"]),
+        ("Storm of 502s in five folders", inputs.failed_request, patterns(1)),
+    ):
+        yield _race(trial, work, Sample(line, share=1), match, 100, least=2)
 
 
 def shapes(trial: Trial) -> Iterator[Row]:
@@ -26,8 +37,6 @@ def shapes(trial: Trial) -> Iterator[Row]:
     yield _race(trial, "Log scan, 20 patterns, 29-byte lines", short, patterns(20), 50)
     long = Sample(inputs.long(502), inputs.long(200))
     yield _race(trial, "Log scan, 20 patterns, 2 kB lines", long, patterns(20), 3)
-    yield _race(trial, "Storm with UUIDs", Sample(inputs.storm_with_ids, share=1), ["ERROR"], 100)
-    yield _race(trial, "Storm of 502s in five folders", Sample(share=1), patterns(1), 50)
 
 
 def _race(
