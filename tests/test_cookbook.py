@@ -185,7 +185,7 @@ def test_planned_work(home):
     once, weekly = blocks("Planned work", PAGE)
     home.write("heat", 20)
     home.configure(HEAT).start()
-    wait = 'until grep -qs \'"opened"\' var/journal/*; do sleep 0.1; done'
+    wait = "until grep -qs '\"opened\"' var/journal/*; do sleep 0.1; done"
     work = program(home, "work", f"echo 99 > heat; {wait}")
     for typed in once.replace("apt-get -y upgrade", work), weekly:
         assert "apt-get" not in typed

@@ -1,7 +1,10 @@
-"""The manual names only tests, files and pages that exist."""
+"""The manual names only tests, files and pages that exist, and every command and key."""
 
 import re
 from pathlib import Path
+
+from guardian.cli.commands import COMMANDS
+from guardian.config.schema import config_schema
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,3 +39,21 @@ def test_the_architecture_names_real_files():
         and [each for each in named if not ((ROOT / each).exists() or (ROOT / "guardian" / each).exists())]
         == []
     )
+
+
+def test_each_command_is_in_the_reference():
+    rows = re.findall(r"^\| `(\w+)", (ROOT / "docs/commands.md").read_text(), re.M)
+    assert COMMANDS.keys() - set(rows) == set()
+
+
+def test_each_key_of_the_config_is_in_the_manual():
+    def keys(schema):
+        if isinstance(schema, dict):
+            yield from schema.get("properties", ())
+            schema = list(schema.values())
+        for inner in schema if isinstance(schema, list) else ():
+            yield from keys(inner)
+
+    manual = "".join(page.read_text() for page in PAGES if page.name != "CHANGELOG.md")
+    missing = {key for key in keys(config_schema()) if not re.search(rf"[`\[.]{key}[`\].]|\b{key} =", manual)}
+    assert missing == set()

@@ -1,7 +1,5 @@
 """The tutorial, and then the cookbook's recipe for [discover], as a reader would type them."""
 
-import json
-
 from guardian.lab.host.guest import CONFIG, STATE
 from tests.host.manual import blocks
 
@@ -10,11 +8,7 @@ SOON = 'for = "1s"'  # so that the test does not wait 30 s for each fault
 
 
 def test_the_tutorial_and_monits_usual_checks(guest):
-    def run(script, status=0):
-        return guest.host.run(f"export GUARDIAN_CONFIG={CONFIG}\n{script}", status=status)
-
-    def status():
-        return json.loads(run("guardian status --json"))
+    run = guest.host.run
 
     def has(kind, rule):
         return any(event["rule"] == rule for event in guest.events(kind))
@@ -23,7 +17,7 @@ def test_the_tutorial_and_monits_usual_checks(guest):
     run(f"mkdir -p {STATE} /root/.local/state; ln -s {STATE} /root/.local/state/guardian")
     run(blocks("1. Install and start it", TUTORIAL)[1])
     run(f"""sed -i 's/^for = "30s"/{SOON}/' {CONFIG}; guardian reload; guardian arm""")
-    guest.wait(lambda: run(f"grep -rls /etc/nginx/nginx.conf {STATE}/known-good", None))
+    guest.wait(lambda: run(f"grep -rls /etc/nginx/nginx.conf {STATE}/known-good", status=None))
 
     run(blocks("3. Break something", TUTORIAL)[0], status=1)
     change = guest.see("pending")["change"]
@@ -39,10 +33,10 @@ def test_the_tutorial_and_monits_usual_checks(guest):
     run("touch /srv/backups/old.tar.gz")
     guest.wait(lambda: has("closed", "backup_old"))
 
-    discover, memory = blocks("Monit's usual checks", "docs/cookbook.md", "toml")
-    guest.host.write(CONFIG, f"{discover}{SOON}\n{memory.replace('500', '50')}")
+    recipe = blocks("Monit's usual checks", "docs/cookbook.md", "toml")[1]
+    guest.host.write(CONFIG, recipe.replace("[discover]", f"[discover]\n{SOON}").replace("500", "50"))
     run("guardian reload")
-    guest.wait(lambda: status()["subjects"].get("unit:nginx.service") == {"state": "ok"})
+    guest.wait(lambda: guest.status()["subjects"].get("unit:nginx.service") == {"state": "ok"})
     run("redis-cli config set save ''; redis-cli setrange large 60000000 x")
     run("systemctl kill --signal=KILL nginx")
     guest.wait(lambda: has("verified", "redis_large") and len(guest.events("verified")) == 3)
