@@ -57,8 +57,9 @@ class Mender:
         offers = [f"- choose(option={n}): {self._said(each, may_show)}" for n, each in enumerate(options, 1)]
         offers += [f"- edit(line, text): {_EDIT}"] * bool(suspect)
         prompt = situation + self._masks.hide(prompts.tried(brief.struck)) + proposals.listing(offers)
-        tools = [*_tools(proposals, options, suspect), *proposals.tools(), ESCALATE]
-        tools += self._registry.readers(roles.HOST_TOOLS + roles.FILE_TOOLS, own)
+        # Those that never vary come first, so that a local server finds them in its cache.
+        tools = [ESCALATE, *self._registry.readers(roles.HOST_TOOLS + roles.FILE_TOOLS, own)]
+        tools += [*_tools(proposals, options, suspect), *proposals.tools()]
         ending = self._staff.work(brief, prompts.INCIDENT, prompt, tools, proposals)
         has_spoken = ending.change or ending.how in ("answered", "escalated", "cancelled")
         return ending if has_spoken else Ending("answered", "")

@@ -12,11 +12,11 @@ from machine.known.differences import Difference, differences
 JUST_BEFORE = 120  # seconds between a change and a fault that may be its doing
 
 
-def loaded_change(service: Service) -> Cause | None:
+def loaded_change(service: Service, is_certain: bool = True) -> Cause | None:
     """One that the service has taken in since it last worked, or stumbles over."""
     said = "\n".join(line.text for line in service.said(ALARMING))
     felt = [each for each in service.differences if each.loaded or _is_stumbled_over(each, said)]
-    return _blame(service, felt, is_certain=True)
+    return _blame(service, felt, is_certain)
 
 
 def _is_stumbled_over(change: Difference, said: str) -> bool:

@@ -15,6 +15,7 @@ from machine.causes import changes, databases, obstacles, signs, syntax, typos, 
 from machine.causes.base import Cause, Lenses, Option, Scene, Standing
 from machine.causes.service import Service, is_service, name_of
 from machine.causes.space import why_full
+from machine.known.reading import status_of
 from machine.wiring import Owners
 
 TOGETHER = 600  # seconds within which two faults may be one, with no evidence but the graph
@@ -101,7 +102,7 @@ class Detective:
             advice = f"See why with `systemctl status {service.name}`, and run its job by hand."
             return Cause(service.standing.fault, (service.standing.detail,), advice, needs_person=True)
         if service.was_struck_down:
-            cause = signs.shown(service, signs.GRAVE) or changes.loaded_change(service)
+            cause = signs.shown(service, signs.GRAVE) or changes.loaded_change(service, is_certain=False)
         else:
             cause = self._explain([service])
         return cause or self._unexplained(service)
@@ -217,10 +218,12 @@ class Detective:
         if not (line := next(service.said(signs.LOGIN.pattern), None)):
             return None
         for file in service.files:
-            if (
-                file.role in ("secret", "environment", "config")
-                and Path(file.path).stat().st_mtime > service.started
-            ):
+            status = (
+                status_of(file.path, follow=True)
+                if file.role in ("secret", "environment", "config")
+                else None
+            )
+            if status and status.st_mtime > service.started:
                 text = (
                     f"{service.name} still logs in with an old password: {file.path} changed after it started"
                 )

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from machine.known.reading import status_of
+
 TAIL_BYTES = 128 << 10
 UNDATED_LINES = 20  # of a log without times, so many count as written with its last
 DAY = 86400
@@ -29,7 +31,7 @@ class Line(NamedTuple):
 
 def tail(path: str) -> list[Line]:
     """The end of a log file. Any account may have chosen the path, so only a plain file is read."""
-    if Path(path).resolve() != Path(path):
+    if not status_of(path) or Path(path).resolve() != Path(path):
         return []
     with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         status = os.fstat(file.fileno())

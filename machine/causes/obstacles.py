@@ -18,6 +18,7 @@ from machine.causes.base import Cause
 from machine.causes.service import Service, name_of
 from machine.causes.signs import gist
 from machine.causes.space import why_full
+from machine.known.reading import status_of
 from machine.space import mounts
 from machine.wiring import Owners
 
@@ -54,10 +55,12 @@ def full_mount(service: Service) -> Cause | None:
     if not (lines := [line.text for line in service.said(_FULL)]):
         return None
     places = [*paths_in("\n".join(lines)), *(each.path for each in service.files if each.role == "folder")]
-    places += [mount.source for mount in service.container.mounts] if service.container else []
+    places += ["/tmp", *service.scene.logs.get(service.subject, ())]
     named = {mounts.holder(Path(place)).point: None for place in places if place.startswith("/")}
-    troubled = [subject for subject, each in service.scene.standings.items() if subject.startswith("mount:")]
-    for point in [*named, *(subject.partition(":")[2] for subject in troubled)]:
+    anywhere = [
+        subject.partition(":")[2] for subject in service.scene.standings if subject.startswith("mount:")
+    ]
+    for point in anywhere if service.container else named:  # a container's paths are not the host's
         with suppress(OSError):
             if _is_unwritable(str(point), is_named=point in named and "read-only" in lines[0].lower()):
                 cause = why_full(Path(point))
@@ -118,9 +121,10 @@ def denied(service: Service) -> Cause | None:
 def along(path: str) -> Iterator[str]:
     """The owner and mode of each step to a file, as far as it exists."""
     for step in [*reversed(Path(path).parents), Path(path)][1:]:
-        try:
-            status = step.stat()
-        except OSError:
+        status = None
+        with suppress(OSError):
+            status = status_of(str(step), follow=True)
+        if status is None:
             return
         owner, group = str(status.st_uid), str(status.st_gid)
         with suppress(KeyError):
@@ -135,7 +139,7 @@ def _closest(steps: list[str]) -> str:
 
 def missing(service: Service) -> Cause | None:
     for text, path in _wanted_paths(service):
-        if not os.path.lexists(path) or (Path(path).is_symlink() and not Path(path).exists()):
+        if status_of(path, follow=True) is None:
             cause = Cause(
                 f"{service.name} needs {path}, which does not exist",
                 (text,),

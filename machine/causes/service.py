@@ -17,7 +17,7 @@ from machine.known.config_tests import Tested
 from machine.known.differences import Difference
 from machine.known.entries import UNLOADED
 from machine.known.files import ServiceFile
-from machine.wiring import open_logs
+from machine.wiring import MOST_LOGS, open_logs
 
 LEAD_UP = 15  # seconds before a fault was seen, in which its first signs may lie
 LONGEST_LOOK_BACK = 300  # seconds
@@ -127,7 +127,8 @@ class Service:
         for file in self.files:
             with suppress(OSError, UnicodeDecodeError):
                 if file.role in EDITABLE and "\0" not in (text := reading.read(file.path).decode()):
-                    found[file.path] = Path(file.path).stat().st_mtime, text
+                    status = reading.status_of(file.path, follow=True)
+                    found[file.path] = status.st_mtime if status else 0, text
         return {path: text for path, (_, text) in sorted(found.items(), key=lambda each: -each[1][0])}
 
     def is_code(self, path: str) -> bool:
@@ -179,7 +180,12 @@ class Service:
         known = sorted({*self.scene.logs.get(self.subject, ()), *running})
         if not known and self.has_ended:
             folders = [each.path for each in self.files if each.role == "folder" and "/log/" in each.path]
-            known = [str(path) for folder in folders for path in sorted(Path(folder).glob("*.log"))[:4]]
+            known = [
+                f"{folder}/{name}"
+                for folder in folders
+                for name in reading.names_in(folder)
+                if name.endswith(".log")
+            ][:MOST_LOGS]
         return [path for path in known if "access" not in Path(path).name]
 
     def said(self, pattern: re.Pattern[str]) -> Iterator[Line]:
@@ -219,7 +225,7 @@ def _is_of_use(line: unit_log.Line) -> bool:
     if line.by_systemd:
         return not line.job and not re.search(
             r"process exited|Failed with result|restart job|repeated too quickly|Consumed|Deactivated"
-            r"|Killing",
+            r"|Killing|Sent signal",
             line.text,
         )
     return not line.is_relayed

@@ -1,7 +1,6 @@
 """A wrong path, address or limit in a config that never worked, where the host shows what was meant."""
 
 import difflib
-import os
 import pwd
 import re
 from collections.abc import Iterable
@@ -14,6 +13,7 @@ from msgspec.structs import replace
 from machine import sockets
 from machine.causes.base import Cause, Option, Suspect
 from machine.causes.service import Service
+from machine.known.reading import names_in, status_of
 
 MOST_SHOWN = 30  # lines, to a model
 LOW_FILE_LIMIT, USUAL_FILE_LIMIT = 1024, 65536
@@ -58,10 +58,13 @@ def _mended(
 
 def with_path_mended(service: Service, cause: Cause, path: str) -> Cause:
     """Only a name beside it that is all but the same counts. A data folder is never swapped for another."""
-    gone = next(step for step in [*reversed(Path(path).parents), Path(path)] if not step.exists())
+    gone = next(
+        step for step in [*reversed(Path(path).parents), Path(path)] if not status_of(str(step), follow=True)
+    )
     rest, beside = Path(path).relative_to(gone), []
-    with suppress(OSError):
-        beside = [each.name for each in os.scandir(gone.parent) if Path(each.path, rest).exists()][:2000]
+    for name in difflib.get_close_matches(gone.name, names_in(str(gone.parent), 5000)):
+        with suppress(OSError):
+            beside += [name] * bool(status_of(str(gone.parent / name / rest), follow=True))
     right = nearest(
         gone.name, (name for name in beside if not re.search(r"[._~-](old|bak|orig|\d+)$|~$", name))
     )
