@@ -15,6 +15,7 @@ BRIEF_RUN = 5.0  # even what looks like a daemon may end by design before this
 STEADY = 10.0  # seconds for which a unit must stay as it is, before a fault is over
 
 STOPPED, ENDED, BLOCKED = "stopped", "ended", "blocked"
+_KILLED = "signal", "core-dump", "oom-kill", "watchdog"
 
 
 class Memory(Struct, omit_defaults=True):
@@ -37,6 +38,8 @@ class Life:
         self.crash_result = ""
         self.crash_ending = ""
         self.waiting_since = math.inf  # for a job that has not begun
+        self.ended_early = False  # cleanly, but sooner than the run before, which was killed
+        self._killed_after = 0.0
         self._heard_at = 0.0
         self._state = unit.active_state, unit.sub_state
         self._up_at: float | None = None
@@ -117,8 +120,11 @@ class Life:
     def _end_run(self, step: Step, seconds: float) -> None:
         self.note_run(seconds)
         self.memory.end = ENDED
-        if step.result == "success" and not self.memory.is_daemon:
-            self.crashes = []
+        if step.result in _KILLED:
+            self._killed_after = seconds
+        self.ended_early = self.may_be_daemon and seconds < min(self._killed_after, BRIEF_RUN)
+        if step.result == "success" and not (self.memory.is_daemon or self.ended_early):
+            self.crashes, self._killed_after = [], 0
             return
         self.crashes = [*(self.crashes[-LOOP:] if seconds < LONG_RUN else ()), seconds]
         self.crash_result = step.result

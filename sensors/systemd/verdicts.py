@@ -64,7 +64,7 @@ def _down(life: Life, stuck_after: float, now: float) -> Verdict:
         return _failed(life)
     if end == BLOCKED:
         return Verdict("blocked", f"{name} did not start, as something that it needs has failed")
-    if end == ENDED and life.memory.is_daemon and life.may_be_daemon:
+    if end == ENDED and (life.memory.is_daemon or life.ended_early) and life.may_be_daemon:
         return Verdict("died", f"{name} has ended{_with(unit.ending)}, though nobody stopped it")
     if unit.is_job or (end == ENDED and not unit.triggered_by):
         return Verdict("finished" if unit.started else "idle")

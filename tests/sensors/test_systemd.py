@@ -98,6 +98,17 @@ def test_a_failed_unit_is_not_well_between_its_reset_and_its_start(manager, watc
     assert rig.get(key=name).value is None
 
 
+def test_a_killed_service_that_ends_at_once_after_its_restart_has_died(manager, watch):
+    manager.set("app.service", StateChangeTimestampMonotonic=int((time.monotonic() - 60) * 1e6))
+    rig = watch()
+    manager.set("app.service", ActiveState="failed", SubState="failed", Result="signal")
+    rig.expect(True, key="app.service")
+    for state in ("inactive", "dead"), ("active", "running"), ("inactive", "dead"):
+        manager.set("app.service", ActiveState=state[0], SubState=state[1], Result="success")
+    rig.wait(lambda: rig.get(key="app.service").state == "died")
+    assert rig.get(key="app.service").value is True
+
+
 def test_a_run_that_fell_while_the_host_was_off_is_missed_until_the_job_runs(manager, watch):
     def days(count):
         return int((time.time() + count * 86400) * 1e6)
