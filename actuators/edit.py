@@ -18,9 +18,10 @@ from machine.known.diffs import MASK, compare
 from machine.known.entries import see
 from machine.known.files import Search, ServiceFile
 from machine.known.good import digest
-from machine.known.names import base
+from machine.known.names import base, is_shared, parent
 from machine.known.reading import read, real
 from machine.known.service import Service
+from machine.space.mounts import is_under
 from plumbing.tools import Schema, schema
 from state.records import Preview
 
@@ -86,8 +87,11 @@ class EditActuator(Mending):
         if file.role == "environment" and request.line:  # whoever approves must see what is written
             diff += f"\\ The new text is: {self.context.mask_file(path, request.text or '')}\n"
         swap = Swap(path, seen.entry, replace(seen.entry, content=digest(after)))
+        doubts = [
+            f"only an account that does not own {path} says that it is this service's"
+        ] * file.is_foreign
         exact = msgspec.to_builtins(replace(request, subject=service.subject, path=path))
-        return self.previewed(service, exact, does, diff, [swap], [])
+        return self.previewed(service, exact, does, diff, [swap], doubts)
 
     def new_text(self, preview: Preview, swap: Swap) -> bytes:
         return self._edited(_request(preview.arguments), swap.path, read(swap.path))
@@ -125,10 +129,13 @@ def _request(arguments: Arguments) -> Request:
 
 def _file(service: Service, request: Request) -> ServiceFile:
     roles = "config", "unit", "environment", *["script"] * bool(request.line_ends)
-    files = Search(service).files.values()
-    own = [
-        each for each in files if each.role in roles and not each.is_foreign and real(each.path) == each.path
+    files = [
+        each for each in Search(service).files.values() if each.role in roles and real(each.path) == each.path
     ]
+    # Root often puts a file of its own among the configs that the service's account owns.
+    folders = {parent(each.path) for each in files if each.role == "config" and not each.is_foreign}
+    folders = {each for each in folders if not is_shared(each)}
+    own = [each for each in files if not each.is_foreign or is_under(each.path, folders)]
     named = [each for each in own if request.path == base(each.path) or real(request.path) == each.path]
     if len(named) != 1:
         listed = ", ".join(each.path for each in own[:12] if not out_of_bounds(each.path))
