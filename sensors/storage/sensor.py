@@ -34,6 +34,7 @@ class StorageSensor(Sensor):
         self._records = msgspec.convert(self._saved, dict[str, Record])
         self._smart, self._zfs = Smart(self._records, settings.smart_every.total_seconds()), pools.Zfs()
         self._reported: dict[tuple[str, str], Reading] = {}  # each with no time
+        self._known: set[str] = set()  # the subjects that have told their health
         self._is_rechecking = False
 
     def names(self) -> list[str]:
@@ -69,6 +70,10 @@ class StorageSensor(Sensor):
             )
             health = Reading(f"{sensor}.{kind}", is_faulty, 0, math.inf, each.name, detail=detail)
             health = replace(health, subject=f"{kind}:{each.name}", state=each.state)
+            if is_faulty is not None:
+                self._known.add(health.subject)
+            elif health.subject not in self._known:  # it sleeps or has no SMART, so no sight was lost
+                health = replace(health, warming=True)
             yield replace(health, title=f"{it} {each.faults[0]}") if each.faults else health
             if each.level is not None:
                 title = f"{it} {each.level_text}"

@@ -116,3 +116,15 @@ def test_each_kind_of_pool_is_quiet_until_it_is_damaged(machine, home):
         if (each["name"], each["key"]) == ("storage.pool", "tank")
     ]
     assert tank["detail"].startswith("it has sdb unavail; scrub repaired")
+
+
+def test_a_disk_that_sleeps_or_has_no_smart_is_no_trouble_but_one_that_stops_answering_is(machine, home):
+    attach(machine, "sda", ASLEEP, spins=1)
+    attach(machine, "sdb", {}, vendor="USB box")
+    attach(machine, "sdc", ata(0))
+    machine.guard("storage")
+    assert machine.titles(after=2000) == [] and home.status()["health"] == "ok"
+    assert "The health of sdb is not known" in str(home.status()["unseen"])
+    attach(machine, "sdc", {})
+    assert machine.titles(after=2000) == []
+    assert [each["name"] for each in home.status()["unknown"]] == ["storage.disk[sdc]"]
