@@ -17,7 +17,7 @@ from state.store import StorageError
 
 MOST_SAMPLES = 3
 MOST_NAMED = 10_000  # problems that one incident past the cap tells of one by one
-SILENT_ROOM = 10  # times the cap, for log incidents that wait for a person and are silent by now
+SILENT_ROOM = 10  # times the cap, for symptoms, and for log incidents that are silent by now
 RECURS = (3, 10, 30, 100)  # times within a week that are worth a word
 USUAL_PATIENCE = 600
 FIRST_WORDS = 5  # seconds after a start in which devices may say that a problem is over
@@ -97,15 +97,23 @@ class Incidents:
         if rest := self._book.problems.get((rule, OVERFLOW)):
             rest.named.discard(key)
 
-    def _is_full(self, case: Case) -> bool:
-        book, cap, kind = self._book, self._limits.open_incidents, (case.rule, case.pattern, case.rests_on)
-        own = [
-            each
-            for each in book.incidents()
-            if (each.rule, each.pattern, each.rests_on) == kind and not each.closed
+    def may_find_room(self, case: Case) -> bool:
+        """Whether it is past the cap only for incidents that may yet turn out to be symptoms."""
+        return self._is_full(case) and any(each.untold for each in self._alike(case))
+
+    def _alike(self, case: Case) -> list[Case]:
+        kind = case.rule, case.pattern, case.rests_on
+        cases = self._book.incidents()
+        return [
+            each for each in cases if (each.rule, each.pattern, each.rests_on) == kind and not each.closed
         ]
+
+    def _is_full(self, case: Case) -> bool:
+        now, cap, own = self._book.now, self._limits.open_incidents, self._alike(case)
         is_log = case.rests_on == Evidence.LINES
-        silent = sum(is_log and book.now >= each.seen_at + self.patience(each) for each in own)
+        silent = sum(
+            bool(each.joined_to) or (is_log and now >= each.seen_at + self.patience(each)) for each in own
+        )
         return len(own) - silent >= cap or len(own) >= SILENT_ROOM * cap
 
     def _open(self, case: Case) -> Case:

@@ -16,10 +16,15 @@ class Scope:
         # `unusual` sets no limit, so it must not take the place of one.
         own = [rule for name, rule in rules.items() if name not in self.built_in and not rule.unusual]
         self._rivals: dict[str, list[Rule]] = {
-            watch: [rule for rule in own if self._kind(rule.watch) == self._kind(watch)]
+            watch: [rule for rule in own if self._covers(rule.watch, watch)]
             for watch in {rules[name].watch for name in self.built_in}
         }
         self._unheard = {feeds.of(rule.watch).name for rivals in self._rivals.values() for rule in rivals}
+
+    def _covers(self, own: str, built_in: str) -> bool:
+        """The plain reading of a systemd sensor has the faults of all its others."""
+        mine, theirs = self._kind(own), self._kind(built_in)
+        return mine == theirs or (mine == ("systemd", "") and theirs[0] == "systemd")
 
     def _kind(self, watch: str) -> tuple[str, str]:
         """What is read, whatever its sensor is called."""

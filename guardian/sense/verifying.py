@@ -77,7 +77,8 @@ class Verifier:
             # A sensor that reports only news may have seen the mending while the change still ran.
             is_after = is_after or self._feeds.has_looked_since(rule.watch, ended_at)
         if self._senses.is_over(case):
-            if reading is None or verdict == Verdict.LIFTED or not (is_after or is_polled):
+            is_unwatched = verdict == Verdict.LIFTED or not self._senses.is_watched(case)
+            if reading is None or is_unwatched or reading.state == "stopped" or not (is_after or is_polled):
                 self._close_unjudged(case)
             elif is_after and agrees:
                 self._worked(case, change, _state(rule, reading))

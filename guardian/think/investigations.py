@@ -1,5 +1,6 @@
 """Has code look for the cause of each incident that is about a part of the host."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -12,6 +13,8 @@ from state.records import Case, CaseState
 
 ENDING_TAKES = 5  # seconds, until it is known whether it was stopped or died
 FIRST_SIGHT = 12  # seconds
+PATIENCE = 90  # seconds for one investigation
+CAUSE_LASTS = 120  # seconds; after a longer wait, as in a silence, it is sought again
 MOST_GROUNDS = 8
 MOST_CHARS = 1500  # of each
 _HANDED_OVER = (CaseState.ALERTED, CaseState.ESCALATED)
@@ -23,7 +26,8 @@ Investigate = Callable[[str, str, Scene], Cause]
 class Investigations:
     def __init__(self, book: Book, jobs: Jobs, senses: Senses, investigate: Investigate) -> None:
         self._book, self._jobs, self._senses, self._investigate = book, jobs, senses, investigate
-        self._found: dict[str, Cause] = {}  # by case, for as long as it has taken no further step
+        self._found: dict[str, tuple[Cause, float]] = {}  # by case, until its next step: what, and when
+        self._begun_at: dict[str, float] = {}  # by case, while it is looked into
         self._seen_as: dict[str, set[str]] = {}  # by case: the states in which its subject was looked into
         self._started_at = book.now
         book.on_case(self._moved)
@@ -35,18 +39,20 @@ class Investigations:
             self._seen_as.pop(case.id, None)
 
     def cause_of(self, case: Case) -> Cause | None:
-        return self._found.get(case.id)
+        cause, found_at = self._found.get(case.id, (None, 0))
+        return cause if self._book.now < found_at + CAUSE_LASTS else None
 
     def step(self) -> None:
         for case in filter(self._senses.incidents.is_investigated, self._book.incidents()):
             if case.state in _HANDED_OVER and self._has_broken_down(case):
                 self._book.move(case, Step.RESUME)
-            is_wanted = case.state == CaseState.OPEN and case.id not in self._found
-            if (
-                is_wanted
-                and not self._jobs.is_busy_with(case.id)
-                and self._sees_host(case)
-                and self._is_still_wrong(case)
+            is_known = case.id in self._found if case.silenced else self.cause_of(case)
+            if case.state != CaseState.OPEN or is_known:
+                continue
+            if self._book.now > self._begun_at.get(case.id, math.inf) + PATIENCE:
+                self._take(case, _unexamined(case.title, "something does not answer, such as a dead mount"))
+            elif (
+                not self._jobs.is_busy_with(case.id) and self._sees_host(case) and self._is_still_wrong(case)
             ):
                 self._start(case)
 
@@ -80,17 +86,23 @@ class Investigations:
             self._seen_as.setdefault(case.id, set()).add(standing.state)
         work = partial(self._investigate, case.subject, case.title, scene)
 
-        def failed(why: str) -> Cause:
-            return Cause(case.title, (f"Guardian could not look into it: {why}",), needs_person=True)
+        def done(cause: Cause) -> None:
+            del self._begun_at[case.id]
+            self._take(case, cause)
 
-        self._jobs.run("investigate", work, partial(self._take, case), failed, case.id)
+        self._begun_at[case.id] = self._book.now
+        self._jobs.run("investigate", work, done, partial(_unexamined, case.title), case.id)
 
     def _take(self, case: Case, cause: Cause) -> None:
         if case.state != CaseState.OPEN:
             return
-        book, self._found[case.id] = self._book, cause
+        book, self._found[case.id] = self._book, (cause, self._book.now)
         grounds = list(dict.fromkeys(book.store.mask(list(cause.grounds))))[:MOST_GROUNDS]
         case.cause, case.advice = book.store.mask(cause.text), book.store.mask(cause.advice)
         case.grounds, case.blames = [each[:MOST_CHARS] for each in grounds], cause.blames or case.subject
         book.moves += 1
         book.save(case)
+
+
+def _unexamined(title: str, why: str) -> Cause:
+    return Cause(title, (f"Guardian could not look into it: {why}",), needs_person=True)

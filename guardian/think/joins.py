@@ -5,6 +5,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from guardian.act.undoing import lapse
+from guardian.config.notify import SEVERITIES
 from guardian.config.tables import Config, Rule
 from guardian.core.book import Book
 from guardian.core.machines import CASES, Step
@@ -17,25 +18,34 @@ from state.store import StorageError
 
 LATE_CAUSE = 15  # seconds beyond its `for`, by which a cause that is in sight has an incident
 RECOVERY = 15  # seconds for a symptom to clear after its cause has
+OLD_NEWS = 600  # seconds after the last word of an incident, from which a new outage by it is news
+_STORAGE = "mount:", "disk:", "pool:"  # each of their rules is for a fault of its own kind
 
 
 class Joins:
     def __init__(self, config: Config, book: Book, senses: Senses) -> None:
         self._rules, self._book, self._senses = config.file.rule, book, senses
         self._hold = config.file.discover.hold.total_seconds() if config.file.discover else 0
+        self._built_in = config.built_in
         self._orphaned_at: dict[str, float] = {}  # by symptom: when its cause was over
+        self._worsened_at: dict[str, float] = {}  # by cause
 
     def step(self) -> None:
         book = self._book
         self._orphaned_at = {id: at for id, at in self._orphaned_at.items() if id in book.cases}
+        self._worsened_at = {id: at for id, at in self._worsened_at.items() if id in book.cases}
         for case in book.incidents():
             if (rule := self._rules.get(case.rule)) is None or Step.JOIN not in CASES[case.state]:
                 continue
-            if case.joined_to in book.cases:
+            if (leader := book.cases.get(case.joined_to)) and not _was_a_guess(case, rule, leader):
                 continue
             if case.state == CaseState.JOINED and not rule.depends_on:  # what it blamed has been mended
                 self._see_off(case, rule)
-            elif leader := self._just_mended(case) or self._leader(case, rule):
+            elif leader := self._just_mended(case):
+                case.blames = ""
+                self._join(case, leader)
+            elif leader := self._leader(case, rule):
+                self._tell_if_worse(case, leader)
                 self._join(case, leader)
             elif case.joined_to:
                 self._see_off(case, rule)
@@ -68,12 +78,46 @@ class Joins:
         others = [each for each in self._book.incidents() if each is not case and each.joined_to != case.id]
         for other in others:
             if any(self._is_named(name, case, other) for name in rule.depends_on):
-                leader = self._book.cases.get(other.joined_to, other)
-                return leader if not leader.joined_to else None
+                leader = self._head(other)
+                if not leader.closed:
+                    return leader if not leader.joined_to else None
         alike = [each for each in others if case.blames and each.blames == case.blames]
-        first = min([case, *alike], key=_precedence)
-        first = self._book.cases.get(first.joined_to, first)
+        alike = [each for each in alike if self._may_stand_for(self._head(each), case)]
+        first = self._head(min([case, *alike], key=_precedence))
         return None if first is case or first.joined_to else first
+
+    def _head(self, case: Case) -> Case:
+        return self._book.cases.get(case.joined_to, case)
+
+    def _may_stand_for(self, leader: Case, case: Case) -> bool:
+        """Whether the owner learns of the one all that they need to know of the other."""
+        is_graver = self._gravity(case) > self._gravity(leader)
+        if leader.closed or (leader.silenced and is_graver and not self._senses.silences.covers(case)):
+            return False
+        if leader.subject != case.subject:
+            return True
+        are_built_in = {f"rule.{case.rule}", f"rule.{leader.rule}"} <= self._built_in
+        return are_built_in and not (is_graver or case.subject.startswith(_STORAGE))
+
+    def _gravity(self, case: Case) -> int:
+        return SEVERITIES.index(rule.severity) if (rule := self._rules.get(case.rule)) else 0
+
+    def _tell_if_worse(self, case: Case, leader: Case) -> None:
+        """A disk that was told as nearly full last week has only now taken a database down."""
+        book, severity, is_first = (
+            self._book,
+            self._rules[case.rule].severity,
+            leader.id not in self._worsened_at,
+        )
+        if not (case.untold and case.blames and severity == "critical") or leader.untold:
+            return
+        is_graver = self._gravity(case) > self._gravity(leader)
+        if (is_graver and is_first) or book.now > self._worsened_at.get(
+            leader.id, leader.opened_at
+        ) + OLD_NEWS:
+            self._worsened_at[leader.id] = book.now
+            text = f"it has got worse: {case.title}"
+            book.record("worsened", text, leader, book.current(leader), loudness=severity)
 
     def _is_named(self, name: str, case: Case, other: Case) -> bool:
         """Where both rules watch the same devices, only the same device is a cause."""
@@ -135,6 +179,11 @@ class Joins:
             case.joined_to, case.blames, case.cause, case.grounds, case.advice = "", "", "", [], ""
             case.untold, case.opened_at = True, book.now
             book.move(case, Step.RETRY, "it has outlived its cause")
+
+
+def _was_a_guess(case: Case, rule: Rule, leader: Case) -> bool:
+    """It joined only as it came in the wake of a fix, and that fix is over without having mended it."""
+    return not (case.blames or rule.depends_on) and (bool(leader.closed) or Step.JOIN in CASES[leader.state])
 
 
 def _precedence(case: Case) -> tuple[bool, bool, bool, float]:

@@ -37,7 +37,7 @@ class Service(Struct, frozen=True, kw_only=True):
     can_reload: bool = False
     needs_daemon_reload: bool = False
     takes_along: tuple[str, ...] = ()  # the services that restart with it
-    run_by: str = ""  # the unit that runs a container
+    run_by: str = ""  # the subject of the unit that runs a container
     unit_files: tuple[str, ...] = ()
     drop_in_folders: tuple[str, ...] = ()
     start: tuple[str, ...] = ()  # its main command
@@ -152,7 +152,7 @@ def _of_container(found: Container) -> Service:
         is_stopped=found.state == "paused" or (not found.is_running and not found.exit_code),
         is_passing=found.auto_remove and not found.unit,
         started=found.started,
-        run_by=found.unit,
+        run_by=found.unit and f"unit:{found.engine.prefix}{found.unit}",
         mounts=tuple(sorted(os.path.normpath(each.source) for each in found.mounts if each.kind == "bind")),
         image=f"{found.image} ({found.image_id.removeprefix('sha256:')[:12]})",
     )
