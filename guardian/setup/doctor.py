@@ -8,7 +8,7 @@ from pathlib import Path
 from actuators.base import Actuator, Arguments, Refused
 from guardian.act.keys import lacks_subject
 from guardian.config.kinds import ACTIONS, SENSORS
-from guardian.config.tables import call_of
+from guardian.config.tables import Config, call_of
 from guardian.io import machine
 from guardian.parts import Parts
 from guardian.setup.check import Check, explained
@@ -127,13 +127,25 @@ def _rules(parts: Parts) -> Iterator[Check]:
             yield Check(f"rule.{name}", "warn", "nothing can choose among its actions", remedy)
 
 
+def _head_of(config: Config) -> str:
+    """Nothing, unless this host is a member of a fleet."""
+    if not config.is_enrolled:
+        return ""
+    from guardian.fleet.roster import RosterFile
+
+    roster = RosterFile(config.state_dir).read()
+    return roster.head.name if roster and not roster.is_head else ""
+
+
 def try_notifying(parts: Parts, send: bool) -> Iterator[Check]:
     notify = parts.config.file.notify
     if notify.has_phones:
         from guardian.setup.try_phones import try_phones
 
         yield from try_phones(parts.config, send)
-    if not notify.tells_anyone:
+    if not notify.tells_anyone and (head := _head_of(parts.config)):
+        yield Check("notify", "ok", f"its news goes to {head}, the fleet's head; try the recipients there")
+    elif not notify.tells_anyone:
         remedy = 'add [notify] with urls = ["ntfys://ntfy.example.org/lab"], or any other Apprise URL'
         yield Check("notify", "fail" if send else "warn", "nobody is told of an incident", remedy)
     elif not any(urls for _, urls in notify.url_lists.values()):

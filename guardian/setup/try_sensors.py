@@ -21,6 +21,11 @@ MOST_SHOWN = 24
 MOST_SCANNED = 256 << 20  # bytes
 
 
+def _listens(sensor: Sensor) -> bool:
+    """For devices. The fleet's sensor is told only by a running daemon."""
+    return sensor.needs_broker and not sensor.finds_faults
+
+
 class _Look:
     """Polls one sensor, in a thread that a hung mount may keep."""
 
@@ -51,7 +56,7 @@ class _Look:
                 self.last_lines = sensor.recent(OWN_LINES + 1)[-1:]
                 self.woken.wait(LOG_SETTLES)
                 self._poll()
-            while sensor.needs_broker and not self.problem and (self.lacking() or not self.readings):
+            while _listens(sensor) and not self.problem and (self.lacking() or not self.readings):
                 if (left := deadline - time.monotonic()) <= 0:
                     break
                 self.woken.wait(min(left, again_in or left))
@@ -89,7 +94,7 @@ class SensorTrial:
         for look in self._looks.values():
             look.start(wait)
         for name, look in self._looks.items():
-            listens = look.sensor.needs_broker
+            listens = _listens(look.sensor)
             progress(f"waiting up to {wait:g}s for a message for {name}" if listens else f"reading {name}")
             patience = POLL_WITHIN + (wait if listens else look.sensor.timeout)
             look.thread.join(began + patience - time.monotonic())
