@@ -14,7 +14,7 @@ FAN = """
 [sensor.heat]
 type = "command"
 argv = ["cat", "heat"]
-every = "200ms"
+every = "50ms"
 timeout = "2m"
 
 [action.fan]

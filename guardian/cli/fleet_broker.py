@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 CONNECT_WITHIN = 8
 QUIET, LONGEST_WAIT = 0.3, 5  # MQTT does not mark the last retained message, so a pause must do
+LAST_PAUSE = 0.05  # once every report has come, as they are asked for last
 LARGEST_STATUS = 16 * 1024
 
 
@@ -76,12 +77,13 @@ def connected(broker: Broker) -> Iterator[None]:
 
 def hosts(config: Config, head: "tuple[Roster, Keys] | None", only: str = "") -> list[View]:
     """On the head, an enrolled host is shown by its signed report, whatever its plain status says."""
-    heard = _listen(settings_of(config), topics.slug(only) or "+", with_reports=bool(head))
+    enrolled = [only] if only else head[0].hosts if head else []
+    heard = _listen(settings_of(config), topics.slug(only) or "+", set(map(topics.slug, enrolled)))
     offline = {id for id, said in heard.items() if said.get("availability") == topics.OFFLINE.encode()}
     found, now = {}, time.time()
     for id, said in heard.items():
         if said.keys() - {"report"}:
-            found[id] = listing.unsigned(id, said.get("status", b"")[:LARGEST_STATUS], id in offline, now)
+            found[id] = listing.unsigned(id, said.get("status", b""), id in offline, now)
             found[id]["remarks"][:0] = ["not enrolled"] * bool(head)
     if head:
         from guardian.fleet.roll import Roll
@@ -94,27 +96,32 @@ def hosts(config: Config, head: "tuple[Roster, Keys] | None", only: str = "") ->
 
 
 @retry(retry=retry_if_exception_type(ConnectionLost), stop=stop_after_attempt(3), reraise=True)
-def _listen(settings: MqttSettings, whose: str, with_reports: bool) -> dict[str, dict[str, bytes]]:
+def _listen(settings: MqttSettings, whose: str, enrolled: set[str]) -> dict[str, dict[str, bytes]]:
     """Each host's payloads, by the last level of their topic."""
     heard: dict[str, dict[str, bytes]] = {}
-    has_grown = threading.Event()
+    has_grown, awaited = threading.Event(), set(enrolled)
 
     def receive(topic: str, payload: bytes, _retained: bool) -> None:
         _, id, leaf = topic.split("/")
         if payload and (id in heard or len(heard) <= MOST_HOSTS):
+            if leaf == "report":
+                awaited.discard(id)
             if leaf not in heard.setdefault(id, {}):
                 has_grown.set()
             heard[id][leaf] = payload if leaf == "report" else payload[:LARGEST_STATUS]
 
     broker = Broker(settings)
-    for leaf in "status", "availability", *["report"] * with_reports:
+    for leaf in "status", "availability", *["report"] * bool(enrolled):
         broker.subscribe(f"{topics.ROOT}/{whose}/{leaf}", receive)
     problems: list[str] = []  # one for each change of the connection; empty when it came up
     broker.on_change(lambda: problems.append(broker.problem))
     try:
         with connected(broker):
             deadline = time.monotonic() + LONGEST_WAIT
-            while has_grown.wait(QUIET) and time.monotonic() < deadline:
+            while (
+                has_grown.wait(QUIET if awaited or not enrolled else LAST_PAUSE)
+                and time.monotonic() < deadline
+            ):
                 has_grown.clear()
             if problems[1:]:
                 raise Failed(problems[1])

@@ -145,6 +145,9 @@ class Node:
             self._sensor.say(self._watch.faults, NO_ECHO * (self._unechoed > MOST_UNECHOED))
         if saying != self._said or now >= self._beat_at:
             self._publish(saying[1])
+            # The will of an earlier connection may have come late, or be left from before `status = false`.
+            online = topics.ONLINE if topics.will(self._config) else ""
+            self._broker.announce(topics.availability(self._config.name), online)
             self._said, self._beat_at = saying, now + self._beat
         return min(due, self._beat_at)
 

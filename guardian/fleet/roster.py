@@ -100,16 +100,18 @@ class RosterFile:
                 os.close(folder)
 
     def _write(self, name: str, content: Struct) -> None:
-        with tempfile.TemporaryDirectory(prefix=".guardian-", dir=self._folder) as scratch:
-            draft, owner = Path(scratch, name), self._folder.stat()
-            draft.touch(mode=0o600)
-            with draft.open("wb") as file:
+        descriptor, draft = tempfile.mkstemp(prefix=".guardian-", dir=self._folder)
+        try:
+            with os.fdopen(descriptor, "wb") as file:
                 file.write(msgspec.json.encode(content))
                 file.flush()
                 if os.geteuid() == 0:  # after `sudo guardian fleet join`, the daemon must be able to read it
-                    os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
-                os.fsync(file.fileno())
-            draft.replace(self._folder / name)
+                    owner = self._folder.stat()
+                    os.fchown(descriptor, owner.st_uid, owner.st_gid)
+                os.fsync(descriptor)
+            Path(draft).replace(self._folder / name)
+        finally:
+            Path(draft).unlink(missing_ok=True)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -46,14 +46,16 @@ class Watch:
         self._listened_since, self._echoed = {}, -math.inf
 
     def judge(self, roster: Roster) -> None:
-        others_told = [case for case in self._cases() if not self._is_mine_to_tell(case.key)]
+        # A teller that went silent about when the incident opened may not have told of it.
+        lately = (case for case in self._cases() if case.opened_at > self._book.now - 2 * self._patience)
+        left_to_others = [case for case in lately if not self._is_mine_to_tell(case.key)]
         if roster.is_head:
             self._judge_as_head(roster)
         else:
             self._judge_as_member(roster.head)
-        for case in others_told:
-            if self._is_mine_to_tell(case.key) and self.faults.get(case.key):  # its teller has gone too
-                self._book.record("repeated", "the Guardian that was to tell of this is silent too", case)
+        for case in left_to_others:
+            if self._is_mine_to_tell(case.key) and self.faults.get(case.key):
+                self._book.record("repeated", "it has fallen to this Guardian to tell of it", case)
 
     def _judge_as_head(self, roster: Roster) -> None:
         self.faults = {name: self._fault(peer) for name, peer in roster.members.items()}

@@ -6,33 +6,13 @@ from guardian.config.loading import load
 from guardian.config.locate import ConfigError
 from guardian.outputs.phone.taps import MOST_REFUSALS
 from state.history import HOUR
+from tests.fleets import FAN
 from tests.home import HEAT, model_table
 from tests.models import hang, say
 from tests.screens import shown_on
 from tests.telegram import GROUP, OWNER, STRANGER, TOKEN
 
 pytest_plugins = ["tests.ntfy"]
-
-# The action mends the fault, and can be undone.
-FAN = """
-[sensor.heat]
-type = "command"
-argv = ["cat", "heat"]
-every = "50ms"
-timeout = "2m"
-
-[action.fan]
-type = "command"
-argv = ["sh", "-c", "echo on >> ran; echo 20 > new; mv new heat"]
-undo = ["sh", "-c", "echo off >> ran"]
-cooldown = "0s"
-
-[rule.hot]
-watch = "heat.value"
-above = 80
-actions = ["fan"]
-fix = { action = "fan" }
-"""
 
 
 def configure(home, app, *tables, notify="", heat=90):
