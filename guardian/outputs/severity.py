@@ -21,6 +21,8 @@ def of_event(config: Config, event: View) -> Severity:
         return "info"
     if event["kind"] == "relayed":
         return cast(Severity, event["severity"])
+    if event["kind"] == "worsened" and "loudness" in event:  # a graver fault has joined it
+        return cast(Severity, event["loudness"])
     return "critical" if event["kind"].startswith("storage_") else of_rule(config, event.get("rule", ""))
 
 
