@@ -14,6 +14,7 @@ from sensors.logs.templates import NO_REQUEST, RUN
 MOST_KINDS = 24  # that are remembered; each costs a search of every block
 
 _FORGOTTEN_AFTER = 32  # blocks without a line of that kind
+_LONG_RUN = 4 * RUN  # lines; shorter runs are cheaper to count once they are sorted together
 _MISSES = 4  # short runs in a row, after which a block is sorted by kind
 _STRANGERS = 16  # lines of unknown kinds that are passed over in any case, and then one in every kilobyte
 
@@ -47,10 +48,10 @@ class Census:
         self._blocks += 1
         known = list(self._seen)
         rest = _requests(block, parts)
-        rest = self._runs(self._known_kinds(rest, parts), parts)
+        rest = self._runs(self._known_kinds(rest, parts), _LONG_RUN, parts)
         loners = []
         for lines in templates.sorted_by_kind(rest) if rest else ():
-            loners += _split(self._runs(joined(lines), parts)) if len(lines) >= RUN else lines
+            loners += _split(self._runs(joined(lines), RUN // 2, parts)) if len(lines) >= RUN else lines
         self._seen = {kind: at for kind, at in self._seen.items() if at > self._blocks - _FORGOTTEN_AFTER}
         if (kinds := list(self._seen)) != known:
             self._marks = {kind: mark for kind in kinds if (mark := kind.mark(kinds))}
@@ -71,18 +72,18 @@ class Census:
         parts += [Part(text, crowds)] if crowds else []
         return rest
 
-    def _runs(self, block: bytes, parts: list[Part]) -> bytes:
+    def _runs(self, block: bytes, shortest: int, parts: list[Part]) -> bytes:
         """Takes runs of like lines for as long as that pays, and learns their kinds. Returns the rest."""
         position, misses, odd = 0, 0, []
         while misses < _MISSES:
             first = block.find(b"\n", position) + 1
-            least = RUN * (first - position)
+            least = shortest * (first - position)
             if not first or position + least > len(block):
                 break
             line, following = block[position : first - 1], block[first : block.find(b"\n", first)]
             kind = Kind(line) if templates.template(line) == templates.template(following) else None
             end = end_of_run([kind], block, position) if kind else position
-            if kind and end - position >= least // 2:
+            if kind and end - position >= least:
                 run, misses = block[position:end], 0
                 parts.append(Part(run, [_crowd(kind, count_lines(run), run, b"\n")]))
                 self._learn(kind)

@@ -90,15 +90,14 @@ class BlockCounter:
         for crowd in crowds:
             for index in patterns.matching(crowd.first):
                 matched[index].append(crowd)
+        of_some = {}  # patterns that only some crowds match, each with the number of their lines
         for index, having in matched.items():
             is_certain = all(self._always_matches(index, crowd.kind) for crowd in having)
-            if len(having) == len(crowds):
-                is_proved = is_certain or patterns.each_line_matches(index, text)
-            else:
-                is_proved = is_certain and patterns.occurrences(index, text) == sum(c.size for c in having)
-            if not is_proved:
+            if len(having) < len(crowds):
+                of_some[index] = sum(crowd.size for crowd in having)
+            if not is_certain and (index in of_some or not patterns.each_line_matches(index, text)):
                 return False
-        return patterns.only(frozenset(matched), text)
+        return patterns.only(frozenset(matched), text) and patterns.most_matching(of_some, text) == of_some
 
     def _crowd(self, crowd: Crowd) -> None:
         telling, rules = [crowd.telling], self._watches.triggered(self._patterns.matching(crowd.first))

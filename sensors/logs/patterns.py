@@ -1,8 +1,9 @@
 """Runs many patterns over blocks of lines. RE2 decides every match; Hyperscan only narrows the search."""
 
+import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -90,10 +91,16 @@ class Patterns:
         margin = bool(_ASSERTION.search(self.regexps[index].pattern))
         return not any(slot.overlaps([(match.start() - margin, match.end() + margin)]) for slot in kind.slots)
 
-    def occurrences(self, index: int, block: bytes) -> int | None:
-        """How often a pattern of plain words occurs. None for any other pattern."""
-        words = _PLAIN_WORDS.fullmatch(self.regexps[index].pattern)
-        return block.count(words[1]) if words else None
+    def most_matching(self, indexes: Collection[int], block: bytes) -> Mapping[int, float]:
+        """For each of these patterns, a number that the lines which match it cannot exceed."""
+        words = {index: _PLAIN_WORDS.fullmatch(self.regexps[index].pattern) for index in indexes}
+        if all(words.values()):
+            return {index: block.count(found[1]) for index, found in words.items() if found}
+        hits: list[int] = []
+        if database := self._database(block, once=False):
+            database.scan(block, match_event_handler=lambda index, *_: hits.append(index))
+        is_sure = database and len(self.regexps) not in hits  # which stands for an odd byte
+        return {index: hits.count(index) if is_sure else math.inf for index in indexes}
 
     def each_line_matches(self, index: int, block: bytes) -> bool:
         """False also where one pass cannot tell."""

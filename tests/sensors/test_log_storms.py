@@ -39,10 +39,12 @@ def access(dice):
         [Watch("r", ("ERROR",))],
         [Watch("r", ("ERROR", "timed out"), ignore=("again",)), Watch("s", ("job 500", '" 50[0-9] '))],
         [Watch("r", (r"\bERROR\b", "HTTP/"))],
+        [Watch("r", ("(?i)error", '" 50[0-9] '))],
         [Watch("r", fields=(("status", "5.."),)), Watch("s", ("0",), fields=(("path", "/api/x"),))],
     ],
 )
-def test_a_mixed_storm_counts_as_its_lines_do_one_by_one(line, watches):
+def test_a_mixed_storm_counts_as_its_lines_do_one_by_one(line, watches, monkeypatch):
+    monkeypatch.setattr("sensors.logs.patterns.ACCELERATE_FROM", 10_000)
     dice = random.Random(1)
     storm, single = (Scanner(watches, lambda: 0) for _ in range(2))
     counts = Counter(), Counter()
