@@ -12,7 +12,7 @@ from bench.contestants import missing_packages
 from bench.report import Row, Trial, hardware, table
 
 PARTS = {
-    "scan": scan.targets,
+    "scan": scan.run,
     "reaction": reaction.run,
     "idle": idle.run,
     "mqtt": mqtt.intake,
@@ -32,24 +32,26 @@ PARTS = {
     "fleet": fleet.run,
     "links": links.run,
 }
-OPT_IN = {"backlog-10gb": scale.huge_backlog}
-# It boots a test host, which takes root.
-(OPT_IN if os.geteuid() else PARTS)["discovery"] = discovery.run
+OPT_IN = {"backlog-10gb": scale.huge_backlog, "discovery": discovery.run}
 
 
 def main() -> int:
     known = PARTS | OPT_IN
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(known))
-    parser.add_argument("--quick", action="store_true", help="small inputs, for development")
+    parser.add_argument(
+        "--quick", action="store_true", help="small inputs, and no discovery unless it is named"
+    )
     args = parser.parse_args()
     if unknown := set(args.parts) - known.keys():
         parser.error(f"no part is named {min(unknown)}; there are: {', '.join(known)}")
     if missing := missing_packages():
         parser.error(f"the peers are missing: sudo apt install {' '.join(missing)}")
+    # Discovery boots a test host, which takes root and some minutes.
+    usual = PARTS if os.geteuid() or args.quick else [*PARTS, "discovery"]
     rows: list[Row] = []
     try:
-        for name in args.parts or PARTS:
+        for name in args.parts or usual:
             began = time.monotonic()
             print(f"{name} ...", end=" ", file=sys.stderr, flush=True)
             with tempfile.TemporaryDirectory(prefix="bench-") as folder:

@@ -94,7 +94,7 @@ def storm_of_kinds(dice: random.Random) -> str:
         f"cache: cannot store entry {n}, the transaction was aborted",
         f"api: request {n} was cancelled by its client",
         f"health: check {n % 9} of the database failed",
-        f"session: cannot load the profile of account {n}",
+        f"login: cannot load the profile of account {n}",
     )
     return f"2027-01-01 {_time(dice)}.{dice.randrange(1000):03} ERROR [worker-{n % 16}] {dice.choice(said)}"
 

@@ -16,7 +16,7 @@ PACE = 2000 / 60  # messages a second
 
 
 def sensors(trial: Trial) -> Iterator[Row]:
-    for count in 1, 500:
+    for count in trial.size((1, 500), (500,)):
         yield from _sensors(trial, count)
 
 
@@ -33,7 +33,7 @@ def _sensors(trial: Trial, count: int) -> Iterator[Row]:
             append(path, "all is well")
         for name in logs:
             until(lambda: guardian.counter(name, "lines") == 1, name)  # noqa: B023
-        time.sleep(5.5)  # for the tick at which both take in those lines
+        time.sleep(8)  # for the tick at which both come to rest after those lines
         before = cpu(guardian.pid), cpu(peer)
         time.sleep(seconds)
         ours, theirs = cpu(guardian.pid) - before[0], cpu(peer) - before[1]
@@ -45,8 +45,8 @@ def _sensors(trial: Trial, count: int) -> Iterator[Row]:
 
 def devices(trial: Trial) -> Iterator[Row]:
     """Each message comes alone, which is the dearest way."""
-    short, rules = trial.size(30, 10), _rules(200)
-    house = _message_cost(trial, "house", 2000, rules, trial.size(310, 10))  # in full, with a checkpoint
+    short, rules = trial.size(30, 5), _rules(200)
+    house = _message_cost(trial, "house", 2000, rules, trial.size(310, 5))  # in full, with a checkpoint
     yield Row("2,000 devices that report each minute, 200 rules", "% of a core", house * PACE / 10, limit=2)
     few, many = (_message_cost(trial, str(count), count, rules, short) for count in (100, 10_000))
     yield Row("A message among 10,000 devices", "CPU-ms", many, "among 100", few, most=1.25)
@@ -98,7 +98,7 @@ def _message_cost(trial: Trial, name: str, count: int, rules: str, seconds: int)
 def ticks(trial: Trial) -> Iterator[Row]:
     def cost(count: int, rules: int) -> float:
         with _among(trial, str(count), count, _rules(rules), 'tick = "50ms"') as (guardian, _):
-            before, seconds = cpu(guardian.pid), trial.size(20, 5)
+            before, seconds = cpu(guardian.pid), trial.size(20, 2)
             time.sleep(seconds)
             return (cpu(guardian.pid) - before) / seconds * 50
 

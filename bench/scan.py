@@ -13,7 +13,7 @@ from bench.meter import cpu, until
 from bench.report import ROUNDS, Row, Trial, expect
 
 
-def targets(trial: Trial) -> Iterator[Row]:
+def run(trial: Trial) -> Iterator[Row]:
     yield _race(trial, "Log scan, 20 patterns", Sample(), patterns(20), 50, least=10)
     yield _race(trial, "Log scan, 1 pattern", Sample(), patterns(1), 100, least=2)
 
