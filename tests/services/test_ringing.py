@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from guardian.outputs.notify import Notifier
-from guardian.outputs.phone.cards import Card
+from guardian.outputs.phone.cards import Card, notice_of
 from state.history import DAY, HOUR
 from tests.subjects import TABLES, MadeUpHost
 
@@ -84,9 +84,8 @@ def test_the_lowest_severity_goes_into_the_digest(home, telegram):
 
 def test_quiet_hours_hold_all_but_the_highest_and_lose_nothing(home, telegram):
     start(home, LEVELS, telegram.table, notify=f'quiet = "{hours(-1, 0.5)}"')
-    home.daemon.loop.outputs[-1].show(
-        Card(host="shed", incident="i", change="c", name="pump", summary="mend")
-    )
+    card = Card(host="shed", incident="i", change="c", name="pump", summary="mend", diff="+ü😀\n" * 3000)
+    home.daemon.loop.outputs[-1].show(notice_of(card), card.severity)
     after(home, heat=90)
     after(home, flood=90)
     after(home.simulate(), heat=0)
@@ -94,7 +93,8 @@ def test_quiet_hours_hold_all_but_the_highest_and_lose_nothing(home, telegram):
     after(home, HOUR / 2)
     home.wait(lambda: len(titles(telegram)) == 3)
     assert sorted(titles(telegram)) == ["approval needed: pump", "incident: flood", "incident: heat"]
-    assert any("it is over" in each.text for each in telegram.screen())
+    for words in "it is over", "the diff is cut":
+        assert any(words in each.text for each in telegram.screen())
 
 
 def test_an_alert_that_stays_true_is_repeated_less_and_less_often(home, telegram):
