@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import subprocess
@@ -12,6 +13,7 @@ import psutil
 import pytest
 
 from guardian.io.child.pool import Children
+from tests.models import say
 from tests.waiting import until
 
 
@@ -80,6 +82,32 @@ def test_parallel_calls_get_a_child_each(children, tmp_path):
     with ThreadPoolExecutor() as threads:
         scripts = [f"cat {tmp_path}/meet", f"echo > {tmp_path}/meet"]
         assert list(threads.map(lambda script: shell(children, script), scripts)) == [0, 0]
+
+
+def ask(pool, server, timeout):
+    body = json.dumps({"model": "m", "messages": []})
+    arguments = {"base_url": server.url, "api_key": "", "body": body, "timeout": 60}
+    return pool.call("guardian.io.child.chat:send", arguments, timeout)
+
+
+def test_model_calls_share_a_child_and_a_deadline_spares_the_others(children, model):
+    others, arrived, go_on = set(psutil.Process().children()), threading.Semaphore(0), threading.Event()
+
+    def slow(_body):
+        arrived.release()
+        go_on.wait(60)
+        return say("late")
+
+    model.script = slow
+    with ThreadPoolExecutor() as threads:
+        calls = [threads.submit(ask, children, model, 60) for _ in range(2)]
+        assert all(arrived.acquire(timeout=60) for _ in calls)
+        (child,) = set(psutil.Process().children()) - others
+        with pytest.raises(TimeoutError):
+            ask(children, model, 0.1)
+        go_on.set()
+        assert [call.result()["status"] for call in calls] == [200, 200]
+    assert not child.is_running()
 
 
 def test_close_ends_calls_in_flight_and_refuses_more(children, tmp_path):

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
-from unittest.mock import patch
 
+import requests
 from requests import PreparedRequest, RequestException, Response
 from requests.adapters import HTTPAdapter
 
@@ -21,34 +22,41 @@ class Exchanges:
     wants_tls: bool = False
 
 
+_seen: ContextVar[Exchanges] = ContextVar("exchanges")  # each thread sends a message of its own
+
+
 @contextmanager
 def watched() -> Iterator[Exchanges]:
     """Apprise calls `requests.post` and takes no hook, so this replaces the adapter of new sessions."""
-    seen = Exchanges()
+    vars(requests.sessions)["HTTPAdapter"] = _Adapter
+    token = _seen.set(Exchanges())
+    try:
+        yield _seen.get()
+    finally:
+        _seen.reset(token)
 
-    class Adapter(HTTPAdapter):
-        def build_connection_pool_key_attributes(
-            self, request: PreparedRequest, verify: Any, cert: Any = None
-        ) -> Any:
-            host, pool = super().build_connection_pool_key_attributes(request, verify, cert)
-            if verify and host["scheme"] == "https":  # requests adds its own authorities to the machine's
-                return host, {**pool, "ssl_context": tls.client_context()}
-            return host, pool
 
-        def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> Response:
-            try:
-                response = super().send(request, *args, **kwargs)
-            except RequestException as error:
-                seen.problem = tls.refusal(error)
-                raise
-            if not response.is_redirect:
-                seen.answers.append(response)
-            elif not seen.follows_any_redirect:
-                _check_redirect(request, response, seen)
-            return response
+class _Adapter(HTTPAdapter):
+    def build_connection_pool_key_attributes(
+        self, request: PreparedRequest, verify: Any, cert: Any = None
+    ) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(request, verify, cert)
+        if verify and host["scheme"] == "https":  # requests adds its own authorities to the machine's
+            return host, {**pool, "ssl_context": tls.client_context()}
+        return host, pool
 
-    with patch("requests.sessions.HTTPAdapter", Adapter):
-        yield seen
+    def send(self, request: PreparedRequest, *args: Any, **kwargs: Any) -> Response:
+        seen = _seen.get(None) or Exchanges()
+        try:
+            response = super().send(request, *args, **kwargs)
+        except RequestException as error:
+            seen.problem = tls.refusal(error)
+            raise
+        if not response.is_redirect:
+            seen.answers.append(response)
+        elif not seen.follows_any_redirect:
+            _check_redirect(request, response, seen)
+        return response
 
 
 def _check_redirect(request: PreparedRequest, response: Response, seen: Exchanges) -> None:

@@ -1,6 +1,7 @@
 """Sends one message to one Apprise URL."""
 
 import re
+import threading
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, OverflowMode
@@ -30,13 +31,16 @@ _PRIORITIES = {
     "Discord": ("flags", "4096", ""),
 }
 _IN_SHORT = "The service refused the whole text. See guardian status and guardian journal."
+_loading = threading.Lock()  # while Apprise loads its services, it tells other threads that they do not exist
 
 
 def _service(url: str) -> NotifyBase:
     asset = AppriseAsset(
         app_id="Guardian", app_desc="Guardian", image_url_mask="", image_url_logo="", async_mode=False
     )
-    if (service := Apprise.instantiate(url, asset)) is None:
+    with _loading:
+        service = Apprise.instantiate(url, asset)
+    if service is None:
         raise ValueError("Apprise does not accept this URL, or lacks a package that the service needs")
     if service.service_name == "ntfy" and getattr(service, "mode", "") == "cloud" and _names_a_server(url):
         raise ValueError("it would go to the public ntfy.sh; for your own server, write ntfys://HOST/TOPIC")

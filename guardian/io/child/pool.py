@@ -16,12 +16,16 @@ from typing import Any
 GRACE = 0.5  # seconds from SIGTERM to SIGKILL, in which git removes its index.lock
 # The functions of this package talk to models, notifiers and the web, and so run without root; but for one.
 HUMBLE, NEEDS_ROOT = "guardian.io.child.", "guardian.io.child.processes:"
+# These mostly wait for the network, so one child runs any number of them. One for each would take 60 MiB.
+SHARED = ("guardian.io.child.chat:", "guardian.io.child.notify:", "guardian.io.child.price_table:")
 
 
 class _Child:
     def __init__(self, is_humble: bool) -> None:
         self.is_humble, self.idle_since = is_humble, 0.0
-        self._channel, theirs = socket.socketpair()
+        self.calls = 0  # under way
+        self.is_spoilt = False  # one got no answer, so it is ended as soon as the others have theirs
+        self._door, theirs = socket.socketpair()
         self._lifeline, watched = socket.socketpair()
         arguments = [str(theirs.fileno()), *["humble"] * is_humble]
         with theirs, watched:
@@ -41,20 +45,20 @@ class _Child:
             fcntl.fcntl(watched, fcntl.F_SETFL, os.O_ASYNC)
 
     def exchange(self, request: bytes, deadline: float) -> bytes:
-        self._limit(deadline)
-        self._channel.sendall(request, socket.MSG_NOSIGNAL)
-        reply = bytearray()
-        while not reply.endswith(b"\n"):
-            self._limit(deadline)
-            if not (part := self._channel.recv(65536)):
-                raise ConnectionResetError
-            reply += part
+        """Each call has a channel of its own, which the child serves in a thread."""
+        channel, theirs = socket.socketpair()
+        with channel:
+            with theirs:
+                socket.send_fds(self._door, [b"."], [theirs.fileno()])
+            _limit(channel, deadline)
+            channel.sendall(request, socket.MSG_NOSIGNAL)
+            reply = bytearray()
+            while not reply.endswith(b"\n"):
+                _limit(channel, deadline)
+                if not (part := channel.recv(65536)):
+                    raise ConnectionResetError
+                reply += part
         return bytes(reply)
-
-    def _limit(self, deadline: float) -> None:
-        if (left := deadline - time.monotonic()) <= 0:
-            raise TimeoutError
-        self._channel.settimeout(left)
 
     def kill(self) -> None:
         """Ends and reaps it. A thread that waits in `exchange` sees the channel close."""
@@ -70,10 +74,16 @@ class _Child:
             self.process.wait(GRACE)
 
     def discard(self) -> None:
-        """Only for the thread that holds the child, so that no socket closes under a reader."""
+        """Only for the last thread that holds the child, so that no socket closes under a reader."""
         self.kill()
-        self._channel.close()
+        self._door.close()
         self._lifeline.close()
+
+
+def _limit(channel: socket.socket, deadline: float) -> None:
+    if (left := deadline - time.monotonic()) <= 0:
+        raise TimeoutError
+    channel.settimeout(left)
 
 
 class Children:
@@ -84,6 +94,7 @@ class Children:
         self._lock = threading.Lock()
         self._resting: list[_Child] = []  # the longest idle first
         self._busy: set[_Child] = set()
+        self._shared: _Child | None = None  # a busy one that takes more calls
         self._closed = False
         self._timer: threading.Timer | None = None
 
@@ -91,7 +102,7 @@ class Children:
         deadline = time.monotonic() + timeout
         request = json.dumps([function, arguments]).encode() + b"\n"
         is_exposed = function.startswith(HUMBLE) and not function.startswith(NEEDS_ROOT)
-        child = self._take(is_humble=is_exposed and os.geteuid() == 0)
+        child = self._take(is_humble=is_exposed and os.geteuid() == 0, is_shared=function.startswith(SHARED))
         reply = b""
         try:
             reply = child.exchange(request, deadline)
@@ -118,25 +129,37 @@ class Children:
         for child in resting:
             child.discard()
 
-    def _take(self, is_humble: bool) -> _Child:
+    def _take(self, is_humble: bool, is_shared: bool) -> _Child:
         with self._lock:
             if self._closed:
                 raise ChildProcessError("Guardian is stopping")
-            for ended in [each for each in self._resting if each.process.poll() is not None]:
-                self._resting.remove(ended)
-                ended.discard()
-            alike = [at for at, each in enumerate(self._resting) if each.is_humble == is_humble]
-            try:
-                child = self._resting.pop(alike[-1]) if alike else _Child(is_humble)
-            except OSError as error:
-                raise ChildProcessError(f"cannot start a process: {error}") from error
+            child = self._shared if is_shared and self._shared else self._free_child(is_humble)
+            if is_shared:
+                self._shared = child
+            child.calls += 1
             self._busy.add(child)
             return child
 
+    def _free_child(self, is_humble: bool) -> _Child:
+        for ended in [each for each in self._resting if each.process.poll() is not None]:
+            self._resting.remove(ended)
+            ended.discard()
+        alike = [at for at, each in enumerate(self._resting) if each.is_humble == is_humble]
+        try:
+            return self._resting.pop(alike[-1]) if alike else _Child(is_humble)
+        except OSError as error:
+            raise ChildProcessError(f"cannot start a process: {error}") from error
+
     def _give_back(self, child: _Child, healthy: bool) -> None:
         with self._lock:
+            child.calls -= 1
+            child.is_spoilt |= not healthy
+            if child is self._shared and (child.is_spoilt or not child.calls):
+                self._shared = None
+            if child.calls:
+                return
             self._busy.remove(child)
-            if healthy and not self._closed:
+            if not (child.is_spoilt or self._closed):
                 child.idle_since = time.monotonic()
                 self._resting.append(child)
                 self._schedule()
