@@ -15,8 +15,12 @@ def check_arguments(parameters: Schema, given: Arguments) -> Arguments:
     for name, value in arguments.items():
         if name not in properties:
             raise Refused(f"unknown argument {name[:60]!r}{nearest(name[:60], properties)}")
-        if not isinstance(value, str | int | float) or len(str(value)) > MOST_ARGUMENT_CHARS:
-            raise Refused(f"{name} must be a {properties[name]['type']} of a reasonable length")
+        kind = properties[name]["type"].replace("array", "list")
+        is_of_kind = isinstance(value, list if kind == "list" else str | int | float)
+        if not is_of_kind or len(str(value)) > MOST_ARGUMENT_CHARS:
+            raise Refused(f"{name} must be a {kind} of a reasonable length")
+        if isinstance(value, list):
+            continue
         spelled = spell(value)
         if (allowed := properties[name].get("enum")) and spelled not in map(str, allowed):
             raise Refused(f"{name} must be one of: {', '.join(map(str, allowed))}")

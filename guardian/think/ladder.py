@@ -154,7 +154,16 @@ class Ladder:
                 self._runs.start(case, rule, self._mind.mend, partial(self._weighed, case), cause=cause)
         else:
             case.needs_model, case.exhausted = False, bool(book.struck(case))
+            case.advice = self._what_is_left(case)
             book.escalate(case, " ".join(filter(None, (f"{case.cause.rstrip('.')}.", case.advice))))
+
+    def _what_is_left(self, case: Case) -> str:
+        """The advice that came with a cause is to do what its remedy does, which may have been tried."""
+        last = self._book.current(case)
+        if last and last.state in (ChangeState.USELESS, ChangeState.FAILED):
+            why = f" ({last.note})" * (last.state == ChangeState.FAILED)
+            return f"Guardian tried to {last.summary}, and it did not help{why}. Read the evidence for more."
+        return case.advice
 
     def _weighed(self, case: Case, ending: Ending) -> None:
         if ending.change:

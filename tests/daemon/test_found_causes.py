@@ -131,3 +131,10 @@ def test_a_fix_is_not_verified_by_a_stop(home, host, blames):  # noqa: F811
     home.see("acted")
     host.set({"unit:app.service": "stopped"})
     assert home.see("closed")["how"] == "cleared" and not home.events("verified")
+
+
+def test_advice_that_was_tried_in_vain_is_not_given(home, blames, fail):
+    mend = '[action.mend]\ntype = "command"\nargv = ["true"]\ngate = "auto"\n'
+    start(home, tables=mend + '[rule.own]\nwatch = "parts"\nfix = "mend"\nverify_within = "10s"')
+    fail("unit:app.service")
+    assert "it did not help" in home.see("escalated")["advice"]
