@@ -213,6 +213,9 @@ def _unit(bus: Bus, has: dict[str, Any]) -> Unit:
     is_its_own = not account or subject_of(pid).startswith(bus.manager.subject(""))
     changed = seconds("StateChangeTimestamp")
     was_reloaded = has["SubState"] == "running" and changed > seconds("ActiveEnterTimestamp")
+    # Once it has ended, only the date of the command tells of a reload, which may be what ended it.
+    commanded = max((float(each[3] / 1e6) for each in has.get("ExecReload", ())), default=0)
+    commanded = commanded if commanded > seconds("InactiveExitTimestamp") else 0
     # Those of a user's unit lie in places that only that user's environment names.
     folders = [f"{top}/{name}" for key, top in _FOLDERS.items() for name in names(key) if not account]
     return Unit(
@@ -258,7 +261,7 @@ def _unit(bus: Bus, has: dict[str, Any]) -> Unit:
         start_timeout=seconds("TimeoutStartUSec") or math.inf,
         stop_timeout=seconds("TimeoutStopUSec") or math.inf,
         started=seconds("InactiveExitTimestamp"),
-        reloaded=changed if was_reloaded else 0,
+        reloaded=changed if was_reloaded else commanded,
         ended=seconds("InactiveEnterTimestamp"),
         changed_monotonic=seconds("StateChangeTimestampMonotonic"),
         active_monotonic=seconds("ActiveEnterTimestampMonotonic"),
