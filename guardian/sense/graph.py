@@ -1,6 +1,7 @@
 """How each part of the host stands, and what depends on what. It is kept for when the sockets are gone."""
 
 import math
+import re
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 SETTLE = 3  # seconds after a service has started, by which it has opened its sockets
 LOOK_EVERY = 600
 LINK_LASTS = 30 * DAY  # after it was last seen
+MOST_FORMER = 32  # addresses that a subject no longer holds or uses; many programs take new ones all day
+_NO_ANSWER = re.compile(r"answers 50[234]$|refuses connections$|no answer|without an answer")
 
 
 class Learned(Struct):
@@ -35,6 +38,7 @@ class Graph:
         self._learned: Learned = book.store.get("learned_links", Learned, Learned())
         self._stored: dict[str, list[str]] = {}
         self._look_at, self._has_looked = math.inf, False
+        self._started: dict[str, float] = {}  # the date of each service's last start
         self.standings: dict[str, Standing] = {}
 
     def take(self, sensor: Sensor, report: Report) -> None:
@@ -54,6 +58,7 @@ class Graph:
         readings, before = list(self._readings[subject].values()), self.standings.get(subject)
         if not readings:
             del self._readings[subject], self.standings[subject]
+            self._started.pop(subject, None)
             return
         faults = [each for each in readings if each.value is True]
         worst = min(faults or readings, key=lambda each: each.state in ("", NOISY))
@@ -76,18 +81,31 @@ class Graph:
     def is_in_flux(self) -> bool:
         return any(each.state in ("stopping", "restarting") for each in self.standings.values())
 
+    def note_start(self, subject: str, date: float) -> None:
+        if subject in self.standings:
+            self._started[subject] = date
+
+    def awaits_its_app(self, subject: str, within: float) -> bool:
+        """Whether it is a site that lacks an answer from an app that was started within so many seconds."""
+        standing = self.standings.get(subject)
+        if not (subject.startswith("site:") and standing and _NO_ANSWER.search(standing.fault)):
+            return False
+        server, *behind = self._needs_of(subject) or [""]
+        apps = [server, *behind] if server.startswith("container:") else behind
+        return any(
+            self._started.get(each, 0) > self._book.wall - within and not self.standings[each].is_down
+            for each in apps
+        )
+
     def needs(self) -> dict[str, list[str]]:
-        found = {}
-        for subject, readings in self._readings.items():
-            named = [each for reading in readings.values() for each in reading.depends_on]
-            meant = (
-                self._learned.holders.get(each, each)
-                for each in (*named, *self._learned.uses.get(subject, ()))
-            )
-            found[subject] = [
-                each for each in dict.fromkeys(meant) if each != subject and each in self.standings
-            ]
-        return {subject: needed for subject, needed in found.items() if needed}
+        return {subject: needed for subject in self._readings if (needed := self._needs_of(subject))}
+
+    def _needs_of(self, subject: str) -> list[str]:
+        named = [each for reading in self._readings[subject].values() for each in reading.depends_on]
+        meant = (
+            self._learned.holders.get(each, each) for each in (*named, *self._learned.uses.get(subject, ()))
+        )
+        return [each for each in dict.fromkeys(meant) if each != subject and each in self.standings]
 
     def scene(self) -> Scene:
         return Scene(
@@ -106,7 +124,15 @@ class Graph:
 
     def _learn(self, found: "dict[str, Wiring]") -> None:
         old, today = self._learned, self._book.wall // DAY * DAY  # a day, so that a survey seldom writes
-        holders = {address: holder for address, holder in old.holders.items() if holder in self.standings}
+        held: dict[str, list[str]] = {}
+        for address, holder in old.holders.items():
+            if holder in self.standings:
+                held.setdefault(holder, []).append(address)
+        holders: dict[str, str] = {}
+        for holder, addresses in held.items():
+            former = [each for each in addresses if holder not in found or each not in found[holder].listens]
+            forgotten = set(former[:-MOST_FORMER]) if holder in found else ()
+            holders |= {each: holder for each in addresses if each not in forgotten}
         for subject, wiring in found.items():
             for address in wiring.listens:
                 rightful = self.standings.get(holders.get(address, ""))
@@ -116,8 +142,9 @@ class Graph:
         for subject in self.standings:
             seen = dict.fromkeys(found[subject].uses if subject in found else (), today)
             kept = {each: day for each, day in old.uses.get(subject, {}).items() if day > today - LINK_LASTS}
+            former = sorted(kept.keys() - seen.keys(), key=lambda each: (kept[each], each))[-MOST_FORMER:]
             if kept or seen:
-                uses[subject] = kept | seen
+                uses[subject] = {each: kept[each] for each in former} | seen
         logs = old.logs | {subject: wiring.logs for subject, wiring in found.items() if wiring.logs}
         self._learned = Learned(holders, uses, {each: logs[each] for each in logs if each in self.standings})
         if self._learned != old:

@@ -20,6 +20,7 @@ MOST_NAMED = 10_000  # problems that one incident past the cap tells of one by o
 SILENT_ROOM = 10  # times the cap, for symptoms, and for log incidents that are silent by now
 RECURS = (3, 10, 30, 100)  # times within a week that are worth a word
 USUAL_PATIENCE = 600
+SLOW_START = 4  # times `for`, that an app may take from its start to its first answer
 FIRST_WORDS = 5  # seconds after a start in which devices may say that a problem is over
 FIRST_LOOK = 20  # seconds beyond `for`, in which the first discovery finds what was broken already
 _EXPLAINED = (
@@ -97,8 +98,11 @@ class Incidents:
         if rest := self._book.problems.get((rule, OVERFLOW)):
             rest.named.discard(key)
 
-    def may_find_room(self, case: Case) -> bool:
-        """Whether it is past the cap only for incidents that may yet turn out to be symptoms."""
+    def is_too_early(self, case: Case, lasted: float) -> bool:
+        """A site's app may still be starting, and places under the cap may be held by mere symptoms."""
+        slow_start = SLOW_START * self._rules[case.rule].hold.total_seconds()
+        if lasted < slow_start and self._graph.awaits_its_app(case.subject, slow_start):
+            return True
         return self._is_full(case) and any(each.untold for each in self._alike(case))
 
     def _alike(self, case: Case) -> list[Case]:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 LANE = "learning"
 AGAIN_AFTER = 300  # seconds, when a lesson could not be stored
+USUAL_AFTER = 3600  # seconds, from which a broken site no longer keeps its server from a first known good
 
 
 class Learning:
@@ -84,6 +85,7 @@ class Learning:
     def _surveyed(self, surveyed: "dict[str, Found]") -> None:
         now = self._book.now
         for subject, found in surveyed.items():
+            self._graph.note_start(subject, found.started)
             earlier, held_at = self._waiting.pop(subject, (None, 0))
             if found.lesson:
                 is_same = earlier and earlier.lesson and found.lesson.equals(earlier.lesson.snapshot)
@@ -102,7 +104,7 @@ class Learning:
         for subject, (found, held_at) in list(self._waiting.items()):
             if subject not in self._graph.standings or not found.lesson:
                 del self._waiting[subject]
-            elif self._is_in_doubt(subject, users, found.is_first):
+            elif self._is_in_doubt(subject, users, found):
                 self._waiting[subject] = found, math.inf
             elif now < held_at:
                 held_at = now + found.proof if held_at == math.inf else held_at
@@ -122,17 +124,26 @@ class Learning:
                 LANE, lambda: self._teacher().keep(held, present), kept, lambda _why: list(held), LANE
             )
 
-    def _is_in_doubt(self, subject: str, users: dict[str, list[str]], is_first: bool) -> bool:
+    def _is_in_doubt(self, subject: str, users: dict[str, list[str]], found: "Found") -> bool:
         """At first only its own sites count, or one broken program would keep all that it uses unknown."""
+        is_first, standings = found.is_first, self._graph.standings
         related = [
             subject,
             *(each for each in users.get(subject, ()) if not is_first or each.startswith("site:")),
         ]
         for each in related if not is_first else ():
             related += [user for user in users.get(each, ()) if user not in related]
-        standings = (self._graph.standings[each] for each in related)
+        # A fault that is older than the change, or that the owner has dismissed, says nothing against it.
+        before = self._book.wall - USUAL_AFTER if is_first else found.changed_at
+        old = {
+            (case.subject, case.title)
+            for case in self._book.incidents()
+            if case.closed or case.opened < before
+        }
         return any(
-            (each.fault and "certificate" not in each.state) or each.state == "starting" for each in standings
+            standings[each].state == "starting"
+            or (standings[each].fault and (each, standings[each].fault) not in old)
+            for each in related
         )
 
     def _have_sites_answered(self, since: float) -> bool:

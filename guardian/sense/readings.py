@@ -237,7 +237,9 @@ class ReadingRules:
             )
             case.evidence = self._evidence(rule, reading)
             case.subject = reading.subject
-            case = None if self._incidents.may_find_room(case) else self._incidents.open(case)
+            case = (
+                None if self._incidents.is_too_early(case, book.now - since) else self._incidents.open(case)
+            )
         if case:
             self._update(case, rule, reading, verdict)
             if case.closed and case.rests_on == Evidence.READING and self.is_over(case):

@@ -29,6 +29,7 @@ class Service(Struct, frozen=True, kw_only=True):
     works: bool = False  # it runs, or is a job whose last run succeeded
     is_up: bool = False  # though perhaps not ready
     is_job: bool = False
+    awaits_first_run: bool = False  # a timer's job that has not run since the boot
     is_stopped: bool = False  # and has not failed
     is_passing: bool = False  # it leaves nothing behind when it ends
     started: float = 0
@@ -110,6 +111,9 @@ def _of_unit(unit: units.Unit) -> Service:
         or (unit.is_job and has_succeeded and not unit.skipped),
         is_up=unit.active_state not in units.DOWN and not unit.sub_state.startswith("auto-restart"),
         is_job=unit.is_job,
+        awaits_first_run=unit.is_job
+        and not unit.started
+        and any(each.endswith(".timer") for each in unit.triggered_by),
         is_stopped=unit.active_state == "inactive" and not unit.is_job,
         is_passing=unit.transient,
         started=unit.started,

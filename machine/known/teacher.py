@@ -5,6 +5,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from machine.known.differences import Comparison
 from machine.known.good import KnownGood, Noted
 from machine.known.lessons import Lesson, Survey
@@ -20,6 +22,7 @@ class Found(NamedTuple):
     is_first: bool = False
     started: float = 0  # a lesson is proved by one run, and not by many short ones
     master: int = 0  # the process whose workers show a reload that systemd did not make
+    changed_at: float = 0  # the date of the first change since its known good
 
 
 class Teacher:
@@ -31,6 +34,7 @@ class Teacher:
         service, old = service_of(subject), self._store.snapshot(subject)
         if service is None or service.is_passing or service.pid == os.getpid():
             return Found()
+        changed_at = wall
         if old:
             changes = Comparison(self._store, service, old, None).differences()
             # Of a change that is noted already, a later date says only that something else was written.
@@ -40,15 +44,18 @@ class Teacher:
             }
             notes = [Noted(each.at, each.path, each.kind, each.text) for each in changes]
             self._store.note(subject, [each for each in notes if (each.path, each.text) not in noted])
+            since = [each.at for each in self._store.history(subject) if each.at > old.at]
+            changed_at = min([wall, *since, *(each.at for each in changes)])
+        elif service.awaits_first_run:  # which may be a week away; any known good is better than none
+            service = replace(service, works=True, started=wall)
         if not (is_well and service.works):
-            return Found()
+            return Found(started=service.started)
         lesson, master = Survey(service, old, self._own).lesson(), service.pid * (service.program == "nginx")
         if lesson.equals(old) and self._has_copies(subject, lesson):
-            return Found(master=master)
+            return Found(started=service.started, master=master)
         proof = PROOF if old else FIRST_PROOF - (wall - service.loaded_at("config"))
-        return Found(
-            lesson, 0 if service.is_job else min(max(proof, 0), PROOF), old is None, service.started, master
-        )
+        proof = 0 if service.is_job else min(max(proof, 0), PROOF)
+        return Found(lesson, proof, old is None, service.started, master, changed_at)
 
     def keep(self, lessons: Mapping[str, Lesson], present: Collection[str]) -> list[str]:
         """Gives the subjects whose lessons could not be stored."""

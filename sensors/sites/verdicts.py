@@ -1,10 +1,12 @@
 """Whether a site is well, by its reply or by the state of its server."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from machine import engine
+from machine.known.reading import status_of
 from machine.site import Reply, Site
 from machine.units import unit
 
@@ -44,8 +46,18 @@ def of_reply(known: Known, reply: Reply, now: float) -> Verdict:
         known.denied_since = known.denied_since or now
         if now < known.denied_since + NEW_NORMAL_AFTER:
             return Verdict(True, "failing", f"answers {status}, where it used to answer {known.worked_with}")
+    if status == 404 and _lacks_its_root(known.site):
+        return Verdict(True, "failing", f"answers 404, and its root {known.site.root} does not exist")
     known.worked_with, known.denied_since = status if status < 400 else 0, 0
     return Verdict(False, "serving", f"answers {status}")
+
+
+def _lacks_its_root(site: Site) -> bool:
+    with suppress(OSError):
+        return bool(
+            site.should_work and site.root and not site.behind_root and not status_of(site.root, follow=True)
+        )
+    return False
 
 
 def of_absence(site: Site, lasted: float) -> Verdict | None:

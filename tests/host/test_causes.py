@@ -3,6 +3,7 @@
 import json
 
 from guardian.lab.host.guest import STATE
+from tests.host.services import add_timer
 from tests.models import call, say
 
 CONFIG = 'probation = "0s"\ntick = "1s"\n{more}\n[discover]\nfor = "1s"\nignore = ["host:*"]\n'
@@ -95,3 +96,43 @@ def test_with_no_config_it_guards_this_host(guest):
     )
     assert subjects["unit:nginx.service"]["state"] == "ok"
     assert "restore" in json.loads(host.run("guardian status --json"))["probation_seconds_left"]
+
+
+# It is slow to listen, and dies of a reload if its config is bad.
+SLOW = """#!/bin/bash
+trap 'grep -q good $1 || exit 1' HUP
+sleep $(cat /run/delay)
+python3 -m http.server 8001 --bind 127.0.0.1 --directory /usr/share/doc 2> /dev/null &
+while sleep 0.2; do :; done
+"""
+
+
+def test_a_slow_start_is_no_fault_and_a_reload_that_kills_is_traced_to_its_edit(guest):
+    host = guest.host
+    host.write("/run/delay", "0")
+    host.write("/etc/slow.conf", "good\n")
+    host.write(
+        "/etc/nginx/conf.d/slow.conf",
+        "server { listen 81; location / { proxy_pass http://127.0.0.1:8001; } }",
+    )
+    add_service(host, "slow", SLOW, "/etc/slow.conf\nExecReload=kill -HUP $MAINPID")
+    guest.wait(lambda: ":8001" in host.run("ss -ltn"))
+    host.write("/etc/nginx/conf.d/lost.conf", "server { listen 82; root /srv/lost; }")
+    add_timer(host, "weekly", "OnActiveSec=1w", "ExecStart=/usr/local/bin/slow")
+    host.run("systemctl reload nginx; systemctl start weekly.timer")
+    guest.start(
+        CONFIG.format(more="").replace('for = "1s"', 'for = "6s"')
+        + '[sensor.sites]\ntype = "sites"\nevery = "1s"'
+    )
+
+    def site():
+        return guest.status()["subjects"].get("site:http://localhost:81", {}).get("state")
+
+    guest.wait(lambda: is_known_good(guest, "slow.service") and site() == "ok")
+    assert "/srv/lost" in guest.see("escalated")["text"]
+    host.run("echo 12 > /run/delay; systemctl restart slow")
+    guest.wait(lambda: site() != "ok")
+    guest.wait(lambda: site() == "ok")
+    assert len(guest.events("opened")) == 1 and is_known_good(guest, "weekly.service")
+    host.run("echo bad > /etc/slow.conf; systemctl reload slow", status=None)
+    assert pending(guest, 1)[0]["summary"].startswith("put back /etc/slow.conf")

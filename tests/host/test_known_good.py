@@ -97,6 +97,11 @@ def test_only_what_was_loaded_and_healthy_is_known_good_and_it_outlives_a_reboot
     guest.wait(lambda: "# by hand" in copies(guest, NGINX))
     assert copies(guest, NGINX).count("proxy_pass http://127.0.0.1:7001") == 1
 
+    host.run("systemctl stop shop")  # its site is now broken, which says nothing against a later edit
+    guest.wait(lambda: "stopped on purpose" in str(guest.status()["incidents"]))
+    host.run("echo '# since' >> /etc/nginx/nginx.conf; systemctl reload nginx")
+    guest.wait(lambda: "# since" in copies(guest, NGINX))
+
     host.run("echo 'bogus;' >> /etc/nginx/sites-available/shop")
     host.reboot()
     assert "-bogus;" in restore.make(NGINX)["diff"]
