@@ -1,6 +1,7 @@
 """Goes from a fault to its deepest cause. The first explanation that the host bears out is taken."""
 
 import itertools
+import os
 import re
 import socket
 import time
@@ -11,11 +12,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from machine import sockets
-from machine.causes import changes, databases, obstacles, signs, syntax, typos, websites
-from machine.causes.base import Cause, Lenses, Option, Scene, Standing
+from machine.causes import changes, databases, obstacles, restarts, signs, syntax, typos, websites
+from machine.causes.base import Cause, Lenses, Scene, Standing
 from machine.causes.service import Service, is_service, name_of
 from machine.causes.space import why_full
-from machine.known.reading import status_of
 from machine.wiring import Owners
 
 TOGETHER = 600  # seconds within which two faults may be one, with no evidence but the graph
@@ -77,6 +77,7 @@ class Detective:
         # The app comes before the server in front of it, which only repeats its trouble.
         services = [self._service(each) for each in reversed(behind)]
         for service in services[:1]:
+            services[-1].site = subject.partition("//")[2].rpartition(":")[0].lower()
             service.replies = websites.error_page(subject)
         if services[1:] and services[0].replies:  # the error is the app's own, so its server works
             services.pop()
@@ -90,7 +91,7 @@ class Detective:
     def _why_service(self, service: Service) -> Cause:
         if service.was_stopped:
             text = f"{service.name} was stopped on purpose, and others fail without it"
-            option = _restart(service, "they need it", certain=True)
+            option = restarts.restart(service, "they need it", certain=True)
             return Cause(
                 text,
                 (service.standing.detail,),
@@ -105,7 +106,7 @@ class Detective:
             cause = signs.shown(service, signs.GRAVE) or changes.loaded_change(service, is_certain=False)
         else:
             cause = self._explain([service])
-        return cause or self._unexplained(service)
+        return cause or restarts.unexplained(service)
 
     def _explain(self, services: list[Service]) -> Cause | None:
         checks: tuple[Check, ...] = (
@@ -115,7 +116,7 @@ class Detective:
             self._recovering,
             self._needed_is_gone,
             self._taken_port,
-            self._outdated_login,
+            restarts.outdated_login,
             changes.loaded_change,
             changes.changed_names,
             typos.cannot_start,
@@ -172,13 +173,13 @@ class Detective:
             needed = filter(self._is_down, self._scene.needs.get(service.subject, ()))
             advice = f"See which with `systemctl list-dependencies {service.name}`."
             return next(map(self._why, needed), Cause(service.standing.fault, (), advice, needs_person=True))
-        listening = {each.address for each in sockets.listeners()} if any(self._unreached(service)) else set()
+        listening = _open_addresses() if any(self._unreached(service)) else set()
         for address, line in self._unreached(service):
             holder = self._scene.holders.get(address) or self._meant_to_hold(address) or service.subject
             if self._is_down(holder):
                 return _with_ground(self._why(holder), line)
             if holder != service.subject and address not in listening:
-                return _with_ground(self._has_left(self._service(holder), address), line)
+                return _with_ground(restarts.has_left(self._service(holder), address), line)
         return None
 
     def _meant_to_hold(self, address: str) -> str:
@@ -197,12 +198,6 @@ class Detective:
             (each.subject for each in down if any(mention.search(line) for *_, line in each.settings())), ""
         )
 
-    def _has_left(self, holder: Service, address: str) -> Cause:
-        text = f"{holder.name} runs, but no longer listens on {address.replace(':', ' ')}"
-        option = _restart(holder, "it opens its sockets when it starts", certain=True)
-        cause = signs.recovering(holder) or changes.loaded_change(holder)
-        return cause or Cause(text, tuple(holder.telling(2)), "Restart it.", (option,), blames=holder.subject)
-
     def _taken_port(self, service: Service) -> Cause | None:
         if not (found := obstacles.taken_port(service)):
             return None
@@ -212,24 +207,6 @@ class Detective:
         ):
             return replace(changed, text=f"{cause.text}; {changed.text}")
         return cause
-
-    def _outdated_login(self, service: Service) -> Cause | None:
-        """After a password was changed, its client only has to read it."""
-        if not (line := next(service.said(signs.LOGIN.pattern), None)):
-            return None
-        for file in service.files:
-            status = (
-                status_of(file.path, follow=True)
-                if file.role in ("secret", "environment", "config")
-                else None
-            )
-            if status and status.st_mtime > service.started:
-                text = (
-                    f"{service.name} still logs in with an old password: {file.path} changed after it started"
-                )
-                option = _restart(service, "it then reads the new one", certain=True)
-                return Cause(text, (line.text,), "Restart it.", (option,), blames=service.subject)
-        return None
 
     def _wrong_address(self, service: Service) -> Cause | None:
         for address, line in self._unreached(service):
@@ -274,25 +251,6 @@ class Detective:
                 return _with_ground(cause, service.complaint())
         return None
 
-    def _unexplained(self, service: Service) -> Cause:
-        text, grounds = obstacles.unexplained(service), (service.standing.detail, *service.telling())
-        cause = Cause(
-            text, grounds, "Read its log, and correct what it complains of.", blames=service.subject
-        )
-        if service.standing.state == "out of memory":
-            cause = replace(cause, text=f"{service.name} was killed, as it ran out of memory")
-        if service.is_job:
-            return replace(
-                syntax.with_word_mended(service, cause), advice="Correct that, and run it again yourself."
-            )
-        if service.fails_at_start or not service.standing.is_down:
-            return syntax.with_word_mended(service, cause)
-        if (refuted := syntax.refused_config(service)) is not None:  # it would not come up again
-            return refuted
-        is_certain = service.standing.state == "hung" or service.was_struck_down or not service.complaint()
-        option = _restart(service, "nothing about it has changed since it last worked", is_certain)
-        return replace(cause, options=(option,), advice="Restart it, and watch whether this comes back.")
-
     def _with_followers(self, cause: Cause) -> Cause:
         """Its fix also starts the services that died for want of it."""
         if not (cause.options and is_service(cause.blames)):
@@ -317,8 +275,11 @@ class Detective:
         return not any(each.loaded for each in follower.differences) and subject in self._spoken_of(follower)
 
 
-def _restart(service: Service, reason: str, certain: bool) -> Option:
-    return Option("restart", {"subject": service.subject}, reason, certain)
+def _open_addresses() -> set[str]:
+    """The kernel still lists a socket whose file was deleted."""
+    return {
+        each.address for each in sockets.listeners() if each.host[:1] != "/" or os.path.lexists(each.host)
+    }
 
 
 def _stem(subject: str) -> str:

@@ -16,7 +16,6 @@ from machine import sockets
 from machine.causes import typos
 from machine.causes.base import Cause
 from machine.causes.service import Service, name_of
-from machine.causes.signs import gist
 from machine.causes.space import why_full
 from machine.known.reading import status_of
 from machine.space import mounts
@@ -189,17 +188,3 @@ def out_of_files(service: Service) -> Cause | None:
         text, (line.text,), "Raise the limit, or restart it if it leaks them.", blames=service.subject
     )
     return typos.with_limit_raised(service, cause)
-
-
-def unexplained(service: Service) -> str:
-    """All that can be said of a fault that nothing explains."""
-    ending = f"ended with {service.ending}" if service.ending else f"is {service.standing.state}"
-    if not service.standing.is_down:
-        ending = "reports errors"
-    elif service.ending.startswith("signal"):
-        ending = f"was killed by {service.ending}"
-    elif service.ending == "status 137":
-        ending = "was killed (status 137, signal SIGKILL)"
-    complaint = "" if service.was_struck_down else service.complaint() or next(iter(service.telling(1)), "")
-    is_of_note = complaint and (service.has_ended or service.complaint())
-    return f"{service.name} {ending}" + f": {gist(complaint)}" * bool(is_of_note)

@@ -38,6 +38,7 @@ class Service:
         self.name = name_of(subject)
         self.standing = scene.standings.get(subject, Standing("unknown"))
         self._trouble_since = self.standing.since if self.standing.fault else trouble_since
+        self.site = ""  # the name of the one site whose errors count, if it serves several
         self.replies: list[str] = []  # what it answered, which counts as a line of its log
 
     @cached_property
@@ -165,7 +166,12 @@ class Service:
         for path in self._log_files():
             with suppress(OSError):
                 found += self._masked(logs.tail(path)[-MOST_LINES:])
-        return [line for line in found if not _REQUEST.search(line.text)]
+        return [line for line in found if not (_REQUEST.search(line.text) or self._is_another_sites(line))]
+
+    def _is_another_sites(self, line: Line) -> bool:
+        """nginx ends each error of a request with the name that was asked for."""
+        asked = re.search(r', host: "([^"]*?)(:\d+)?"', line.text)
+        return bool(self.site and asked and asked[1].lower() != self.site)
 
     def _masked(self, lines: list[Line]) -> list[Line]:
         """Together, so that the middle of a private key is known as such."""
