@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+from guardian.act.undoing import lapse
 from guardian.core.book import Book
 from guardian.core.jobs import Jobs
 from guardian.core.machines import Step
@@ -15,6 +16,7 @@ ENDING_TAKES = 5  # seconds, until it is known whether it was stopped or died
 FIRST_SIGHT = 12  # seconds
 PATIENCE = 90  # seconds for one investigation
 CAUSE_LASTS = 120  # seconds; after a longer wait, as in a silence, it is sought again
+RECOVERY = 15  # seconds for a symptom to clear after its cause has
 MOST_GROUNDS = 8
 MOST_CHARS = 1500  # of each
 _HANDED_OVER = (CaseState.ALERTED, CaseState.ESCALATED)
@@ -29,6 +31,7 @@ class Investigations:
         self._found: dict[str, tuple[Cause, float]] = {}  # by case, until its next step: what, and when
         self._begun_at: dict[str, float] = {}  # by case, while it is looked into
         self._seen_as: dict[str, set[str]] = {}  # by case: the states in which its subject was looked into
+        self._cause_down_at: dict[str, float] = {}  # by case: when the other subject that it blames last was
         self._started_at = book.now
         book.on_case(self._moved)
 
@@ -37,6 +40,8 @@ class Investigations:
             self._found.pop(case.id, None)
         if case.state == CaseState.CLOSED:
             self._seen_as.pop(case.id, None)
+        if case.state in (CaseState.CLOSED, CaseState.OPEN):
+            self._cause_down_at.pop(case.id, None)
 
     def cause_of(self, case: Case) -> Cause | None:
         cause, found_at = self._found.get(case.id, (None, 0))
@@ -46,6 +51,8 @@ class Investigations:
         for case in filter(self._senses.incidents.is_investigated, self._book.incidents()):
             if case.state in _HANDED_OVER and self._has_broken_down(case):
                 self._book.move(case, Step.RESUME)
+            elif self._has_outlived_its_cause(case):
+                self._look_anew(case)
             is_known = case.id in self._found if case.silenced else self.cause_of(case)
             if case.state != CaseState.OPEN or is_known:
                 continue
@@ -73,6 +80,20 @@ class Investigations:
         if not (standing and standing.fault and standing.is_down) or "certificate" in case.blames:
             return False
         return standing.state not in self._seen_as.get(case.id, {standing.state})
+
+    def _has_outlived_its_cause(self, case: Case) -> bool:
+        """As when the owner has started a stopped database, and its client stays down."""
+        blamed = self._senses.graph.standings.get(case.blames) if case.blames != case.subject else None
+        if blamed and blamed.is_down:
+            self._cause_down_at[case.id] = self._book.now
+        return self._book.now > self._cause_down_at.get(case.id, math.inf) + RECOVERY
+
+    def _look_anew(self, case: Case) -> None:
+        book = self._book
+        if case.state == CaseState.PENDING and (change := book.current(case)):
+            lapse(book, change, f"{case.blames} is no longer down")
+        elif case.state in (CaseState.DRY_RUN, *_HANDED_OVER):
+            book.move(case, Step.RETRY if case.state == CaseState.DRY_RUN else Step.RESUME)
 
     def _is_still_wrong(self, case: Case) -> bool:
         last = self._book.current(case)

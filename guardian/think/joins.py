@@ -13,11 +13,12 @@ from guardian.sense.graph import is_secondhand
 from guardian.sense.incidents import LAST_WORDS
 from guardian.sense.rules import Verdict
 from guardian.sense.senses import Senses
+from guardian.think.investigations import RECOVERY
 from state.records import Case, CaseState, ChangeState, Evidence
 from state.store import StorageError
 
 LATE_CAUSE = 15  # seconds beyond its `for`, by which a cause that is in sight has an incident
-RECOVERY = 15  # seconds for a symptom to clear after its cause has
+EASED_BY = 2  # per cent of a disk, with which a service may be able to run again
 OLD_NEWS = 600  # seconds after the last word of an incident, from which a new outage by it is news
 _STORAGE = "mount:", "disk:", "pool:"  # each of their rules is for a fault of its own kind
 
@@ -29,15 +30,18 @@ class Joins:
         self._built_in = config.built_in
         self._orphaned_at: dict[str, float] = {}  # by symptom: when its cause was over
         self._worsened_at: dict[str, float] = {}  # by cause
+        self._fullest: dict[str, float] = {}  # by symptom: how full the disk that it blames has been
 
     def step(self) -> None:
         book = self._book
-        self._orphaned_at = {id: at for id, at in self._orphaned_at.items() if id in book.cases}
-        self._worsened_at = {id: at for id, at in self._worsened_at.items() if id in book.cases}
+        for notes in self._orphaned_at, self._worsened_at, self._fullest:
+            for id in [id for id in notes if id not in book.cases]:
+                del notes[id]
         for case in book.incidents():
             if (rule := self._rules.get(case.rule)) is None or Step.JOIN not in CASES[case.state]:
                 continue
-            if (leader := book.cases.get(case.joined_to)) and not _was_a_guess(case, rule, leader):
+            leader = book.cases.get(case.joined_to)
+            if leader and not (_was_a_guess(case, rule, leader) or self._has_eased(case, rule, leader)):
                 continue
             if case.state == CaseState.JOINED and not rule.depends_on:  # what it blamed has been mended
                 self._see_off(case, rule)
@@ -51,6 +55,18 @@ class Joins:
                 self._see_off(case, rule)
             elif case.untold and not self._awaits_cause(case, rule):
                 self._senses.incidents.announce(case)
+
+    def _has_eased(self, case: Case, rule: Rule, leader: Case) -> bool:
+        """A disk's incident lasts until much is free, and what died of it need not wait for that."""
+        is_for_space = case.blames.startswith("mount:") and leader.rule in self._rules and not rule.depends_on
+        if (
+            not is_for_space
+            or self._rules[leader.rule].above is None
+            or (level := self._senses.level(leader)) is None
+        ):
+            return False
+        self._fullest[case.id] = max(level, self._fullest.get(case.id, level))
+        return level <= self._fullest[case.id] - EASED_BY
 
     def _just_mended(self, case: Case) -> Case | None:
         """Errors and bad replies from before a fix took hold may be noticed only after it."""
@@ -131,6 +147,7 @@ class Joins:
     def _join(self, case: Case, leader: Case) -> None:
         book, case.joined_to, case.untold = self._book, leader.id, False
         self._orphaned_at.pop(case.id, None)
+        self._fullest.pop(case.id, None)
         text = f"{case.title}; it is a symptom of incident {leader.id}: {leader.title}"
         book.move(case, Step.JOIN, f"a symptom of {leader.id}", text, joined_to=leader.id, key=case.key)
         if (change := book.current(case)) and change.state == ChangeState.PENDING:

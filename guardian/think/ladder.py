@@ -1,5 +1,6 @@
 """Finds an incident's next change, the cheapest first: a known fix, a model, the next model, a person."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -22,6 +23,7 @@ from machine.causes.base import Cause
 from state.records import MADE, Case, CaseState, Change, ChangeState, Evidence, Halt
 
 RETRY_BUSY = 2  # seconds
+_FORBIDDEN = re.compile("Interactive authentication required|Access denied")  # as systemd says it
 
 # The step that an incident takes, by the state that its change has reached.
 _FOLLOW = {
@@ -160,10 +162,12 @@ class Ladder:
     def _what_is_left(self, case: Case) -> str:
         """The advice that came with a cause is to do what its remedy does, which may have been tried."""
         last = self._book.current(case)
-        if last and last.state in (ChangeState.USELESS, ChangeState.FAILED):
-            why = f" ({last.note})" * (last.state == ChangeState.FAILED)
-            return f"Guardian tried to {last.summary}, and it did not help{why}. Read the evidence for more."
-        return case.advice
+        if not last or last.state not in (ChangeState.USELESS, ChangeState.FAILED):
+            return case.advice
+        if last.state == ChangeState.FAILED and _FORBIDDEN.search(last.note):
+            return f"Guardian's account may not {last.summary}. {case.advice}"
+        why = f" ({last.note.rstrip('.')})" * (last.state == ChangeState.FAILED)
+        return f"Guardian tried to {last.summary}, and it did not help{why}. Read the evidence for more."
 
     def _weighed(self, case: Case, ending: Ending) -> None:
         if ending.change:

@@ -1,12 +1,18 @@
 """What becomes of incidents once their causes are found. The host and its causes are the test's own."""
 
+import itertools
+import math
 import threading
 
 import pytest
 
+from guardian.sense.graph import MOST_FORMER, stored_scene
 from guardian.think.tools.inspections import Inspections
+from machine import wiring
 from machine.causes.base import Cause
+from sensors.base import Reading
 from tests.daemon.test_built_in_rules import DISCOVER, host, problems  # noqa: F401
+from tests.subjects import MadeUp
 
 RULE = '[rule.{0}]\nwatch = "parts"\nkey = "{1}"\nseverity = "{2}"\nactions = []\n'
 SENSOR = '[sensor.parts]\ntype = "made_up"\n'
@@ -138,3 +144,70 @@ def test_advice_that_was_tried_in_vain_is_not_given(home, blames, fail):
     start(home, tables=mend + '[rule.own]\nwatch = "parts"\nfix = "mend"\nverify_within = "10s"')
     fail("unit:app.service")
     assert "it did not help" in home.see("escalated")["advice"]
+
+
+def test_the_cause_is_sought_again_once_what_was_blamed_runs(home, host, blames, fail):  # noqa: F811
+    start(home, ("down", "*", "critical"))
+    blames["unit:app.service"] = "unit:db.service"
+    host.set({"unit:db.service": "stopped"})
+    fail("unit:app.service")
+    blames.clear()
+    host.set({"unit:db.service": "running"})
+    fail()
+    causes = [each["cause"] for each in home.events("diagnosed")]
+    assert causes == ["unit:db.service is at fault", "unit:app.service is at fault"]
+
+
+def test_what_died_of_a_full_disk_is_looked_at_once_there_is_some_room(home, blames, fail, monkeypatch):
+    whole, used = MadeUp.poll, [100]
+
+    def poll(sensor):
+        report = whole(sensor)
+        report.readings.append(
+            Reading("parts", used[0], sensor.context.now(), math.inf, "/srv", subject="mount:/srv")
+        )
+        return report
+
+    monkeypatch.setattr(MadeUp, "poll", poll)
+    blames["unit:db.service"] = "mount:/srv"
+    start(
+        home, ("down", "*.service", "critical"), tables=RULE.format("full", "/*", "critical") + "above = 90"
+    )
+    fail("unit:db.service")
+    assert told(home) == ["full"]
+    blames.clear()
+    used[0] = 95
+    fail()
+    assert told(home) == ["full", "down"]
+
+
+def test_a_site_that_breaks_beside_a_useless_fix_gets_its_own_incident(home, host, blames, fail):  # noqa: F811
+    mend = '[action.mend]\ntype = "command"\nargv = ["true"]\ngate = "auto"\n'
+    own = '[rule.own]\nwatch = "parts"\nkey = "*.service"\nfix = "mend"\nverify_within = "10s"'
+    host.set({"site:shop": "running"})
+    start(home, ("down", "shop", "critical"), tables=mend + own)
+    host.set({"unit:app.service": "failed"})
+    home.see("acted")
+    fail("site:shop")
+    fail()
+    assert told(home, "joined") == ["down"] and told(home) == ["own", "down"]
+
+
+def test_only_the_latest_ports_that_a_service_has_left_are_remembered(home, host, blames, monkeypatch):  # noqa: F811
+    ports = itertools.count(40000)
+
+    def survey():
+        return {"unit:app.service": wiring.Wiring({"port:80", *(f"port:{next(ports)}" for _ in range(50))})}
+
+    monkeypatch.setattr(wiring, "survey", survey)
+    host.set({"unit:app.service": "running"})
+    start(home, ("down", "*", "critical"))
+    home.advance(3000)
+    holders = stored_scene(home.daemon.parts.store).holders
+    assert next(ports) > 40150 and "port:80" in holders and len(holders) == 1 + 50 + MOST_FORMER
+
+
+def test_a_rules_own_fix_may_take_a_list(home, blames):
+    fix = 'fix = { action = "trim", paths = ["/var/log/app.log"] }\n[action.trim]\ntype = "free_space"'
+    start(home, tables=f'[rule.own]\nwatch = "parts"\n{fix}')
+    assert "with 1 rule" in home.see("started")["text"]
