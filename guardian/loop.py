@@ -186,10 +186,11 @@ class Loop:
         self._runs.cancel_all()
         self.changes.end_temporary()
 
-    def close(self) -> None:
+    def close(self, is_for_good: bool = True) -> None:
         self.senses.feeds.drain()
         self.senses.sense(is_tick=False)
-        self.book.record("stopped", "Guardian has stopped")
+        if is_for_good:
+            self.book.record("stopped", "Guardian has stopped")
         self._checkpoint()
         self._commit(is_tick=True, has_moved=True)
         self.jobs.close()
