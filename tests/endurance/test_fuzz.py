@@ -110,6 +110,7 @@ CONFIG = {
         "run": {"type": "command", "argv": ["true", "{a}"], "parameters": {"a": [1]}},
         "hook": {"type": "http", "url": URL, "headers": {"a": "b"}, "body": "c"},
         "slow": {"type": "throttle", "match": "a", "levels": [0]},
+        **{name: {"type": name} for name in ("restart", "restore", "edit", "free_space")},
     },
     "rule": {
         "hot": {"watch": "rack", "above": 1, "during": "1:00-2:00", "actions": ["fan"]}
