@@ -14,6 +14,7 @@ from plumbing.words import span
 from state.records import Case, Change, Evidence
 
 WORSE_BY = 0.02  # of a reading; less than that is noise
+_SERVICES = "unit:", "container:"
 
 
 class Doubts:
@@ -60,11 +61,15 @@ class Doubts:
         return ""
 
     def _owners_wish(self, change: Change) -> str:
-        """A remedy's cause may lie in a service that its owner stopped, or told Guardian to ignore."""
+        """A remedy's cause may lie in a service that was stopped, is ignored, or is another account's."""
         discover = self._config.file.discover
         if discover is None or f"action.{change.action}" not in self._config.built_in:
             return ""
+        case = self._book.cases.get(change.case)
+        account = _account_of(case.subject) if case else ""
         for target in sorted(change.targets):
+            if account and target.startswith(_SERVICES) and _account_of(target) != account:
+                return f"only a service of {account} says that {target} is at fault"
             if (standing := self._senses.graph.standings.get(target)) and standing.state == "stopped":
                 return f"{target} was stopped on purpose"
             if any(fnmatchcase(target, glob) for glob in discover.ignore):
@@ -79,3 +84,8 @@ class Doubts:
         judged_at = (each.ended_at + patience for each in self._book.changes_of(case) if each.ended_at)
         cooldown = self._actions.settings(change.action).cooldown.total_seconds()
         return self._book.now > max([case.seen_at, *judged_at]) + max(patience, USUAL_PATIENCE) + cooldown
+
+
+def _account_of(subject: str) -> str:
+    """Of a user's service, which can log whatever that user likes. Empty for any other subject."""
+    return subject.partition(":")[2].rpartition("/")[0] if subject.startswith("unit:") else ""

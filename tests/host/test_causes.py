@@ -3,7 +3,7 @@
 import json
 
 from guardian.lab.host.guest import STATE
-from tests.host.services import add_timer
+from tests.host.services import add, add_timer
 from tests.models import call, say
 
 CONFIG = 'probation = "0s"\ntick = "1s"\n{more}\n[discover]\nfor = "1s"\nignore = ["host:*"]\n'
@@ -136,3 +136,30 @@ def test_a_slow_start_is_no_fault_and_a_reload_that_kills_is_traced_to_its_edit(
     assert len(guest.events("opened")) == 1 and is_known_good(guest, "weekly.service")
     host.run("echo bad > /etc/slow.conf; systemctl reload slow", status=None)
     assert pending(guest, 1)[0]["summary"].startswith("put back /etc/slow.conf")
+
+
+# It gives its port up when told to, and runs on.
+FICKLE = """#!/bin/bash
+python3 -m http.server 8002 --bind 127.0.0.1 2> /dev/null &
+until test -e /run/leave; do sleep 0.2; done
+kill $!; exec sleep infinity
+"""
+
+
+def test_a_users_log_line_has_no_service_of_roots_restarted_unasked(guest):
+    host = guest.host
+    add_service(host, "fickle", FICKLE)
+    add(
+        host,
+        "mine",
+        "ExecStart=/bin/sh -c 'echo 127.0.0.1:8002: connection refused; sleep 1; exit 1'",
+        account="lab",
+    )
+    host.run("loginctl enable-linger lab")
+    guest.wait(lambda: ":8002" in host.run("ss -ltn"))
+    guest.start(CONFIG.format(more="") + 'auto = ["restart"]')
+    guest.wait(lambda: is_known_good(guest, "fickle.service"))
+    host.run("touch /run/leave")
+    host.run("systemctl --user start mine", "lab")
+    first = guest.wait(lambda: guest.events("pending", "acting"))[0]
+    assert "fickle" in first["text"] and "only a service of lab" in first.get("objection", "")
