@@ -17,7 +17,7 @@ from state.store import StorageError
 
 MOST_SAMPLES = 3
 MOST_NAMED = 10_000  # problems that one incident past the cap tells of one by one
-SILENT_ROOM = 10  # times the cap, for symptoms, and for log incidents that are silent by now
+SILENT_ROOM = 10  # times the cap, for symptoms, what is silenced, and log incidents that are silent by now
 RECURS = (3, 10, 30, 100)  # times within a week that are worth a word
 USUAL_PATIENCE = 600
 SLOW_START = 4  # times `for`, that an app may take from its start to its first answer
@@ -116,7 +116,8 @@ class Incidents:
         now, cap, own = self._book.now, self._limits.open_incidents, self._alike(case)
         is_log = case.rests_on == Evidence.LINES
         silent = sum(
-            bool(each.joined_to) or (is_log and now >= each.seen_at + self.patience(each)) for each in own
+            bool(each.joined_to or each.silenced) or (is_log and now >= each.seen_at + self.patience(each))
+            for each in own
         )
         return len(own) - silent >= cap or len(own) >= SILENT_ROOM * cap
 

@@ -211,3 +211,11 @@ def test_a_rules_own_fix_may_take_a_list(home, blames):
     fix = 'fix = { action = "trim", paths = ["/var/log/app.log"] }\n[action.trim]\ntype = "free_space"'
     start(home, tables=f'[rule.own]\nwatch = "parts"\n{fix}')
     assert "with 1 rule" in home.see("started")["text"]
+
+
+def test_what_is_silenced_takes_no_place_under_the_cap(home, blames, fail):
+    start(home, ("down", "*", "critical"), tables="[limits]\nopen_incidents = 2")
+    home.order("silence", "container:*", seconds=3600)
+    fail("container:a", "container:b", "container:c")
+    fail("unit:db.service")
+    assert told(home) == ["down"] and not home.events("overflowed")
