@@ -35,7 +35,8 @@ STOP_WITHIN = 8  # seconds for a change under way, after which the next start lo
 class Daemon:
     """Call `step` until it is time to `close`."""
 
-    def __init__(self, config: Config, clock: Clock, dry_run: bool = False) -> None:
+    def __init__(self, config: Config, clock: Clock, dry_run: bool = False, is_reload: bool = False) -> None:
+        self._is_reloading = False
         self._period = config.file.tick.total_seconds()
         with ExitStack() as stack:
             Store(config.state_dir, clock).close()  # makes the folder
@@ -43,7 +44,8 @@ class Daemon:
             stack.callback(post.close)
             self.parts = parts = Parts(config, clock, topics.will(config))
             stack.callback(parts.close)
-            parts.store.check_integrity()
+            if not is_reload:
+                parts.store.check_integrity(in_haste=True)
             if any(part.type == "free_space" for part in config.actions.values()):
                 parts.store.keep_reserve()
             parts.store.subscribe(daemon_log.echo)
@@ -93,7 +95,11 @@ class Daemon:
                 parts.broker.wait_ready(START_WITHIN)
             loop.start()
             stack.callback(self._finish_changes)
-            self._announce()
+            self._wait_for_first_looks()
+            if not is_reload:
+                self._announce()
+            loop.pulse.has_started = True
+            loop.step(0)
             # The job only posts to the loop's queue, so it runs on the scheduler's own thread.
             self.scheduler = BackgroundScheduler(executors={"default": DebugExecutor()}, timezone=UTC)
             self._job = self.scheduler.add_job(
@@ -109,14 +115,17 @@ class Daemon:
         if not self._hears_orders:
             self.loop.check_mail()
 
-    def _announce(self) -> None:
-        loop, config = self.loop, self.parts.config
+    def _wait_for_first_looks(self) -> None:
+        loop = self.loop
         logs_read = [
             feed for feed in loop.senses.feeds.values() if feed.sensor.reads_lines or feed.sensor.finds_faults
         ]
         deadline = time.monotonic() + START_WITHIN
         while any(feed.reported_at is None for feed in logs_read) and time.monotonic() < deadline:
             loop.step(0.05)
+
+    def _announce(self) -> None:
+        loop, config = self.loop, self.parts.config
         sensors = ", ".join(list(config.sensors)[:10]) or "nothing"
         text = f"watching {sensors} with {plural(len(config.file.rule), 'rule')}"
         if loop.changes.dry_run:
@@ -126,8 +135,6 @@ class Daemon:
         if warning := state_warning(config.state_dir):
             loop.book.record("warning", warning)
         loop.book.record("started", text, config=str(config.path or ""), state_dir=str(config.state_dir))
-        loop.pulse.has_started = True
-        loop.step(0)
 
     def step(self) -> None:
         self.loop.step(2 * self._period)
@@ -142,14 +149,15 @@ class Daemon:
             if time.monotonic() > deadline or loop.book.stall:
                 break
             loop.step(0.1)
-        loop.close()
+        loop.close(is_for_good=not self._is_reloading)
 
     def _close_sensor(self, feed: Feed) -> None:
         feed.sensor.close()
         if feed.busy:  # the poll under way may start a thread or a process anew, or open a file
             self.loop.jobs.once_idle(feed.lane, feed.sensor.close)
 
-    def close(self) -> None:
+    def close(self, to_reload: bool = False) -> None:
+        self._is_reloading = to_reload
         self._stack.close()
 
 
@@ -198,14 +206,16 @@ def _reloaded(daemon: Daemon, path: Path | None, dry_run: bool) -> Daemon:
     except (ConfigError, StorageError) as error:
         daemon.loop.book.record("reload_failed", f"the old config goes on: {error}")
         return daemon
-    daemon.close()
+    daemon.close(to_reload=True)
     try:
-        daemon = Daemon(config, Clock(), dry_run)
+        daemon = Daemon(config, Clock(), dry_run, is_reload=True)
         changes, probations = list(differences(old, config)), daemon.loop.changes.probations
         begun = {name: left for name in probations.begun if (left := probations.left(name))}
         text = "; ".join(["the config was loaded again", *changes[:10], *["and more"] * (len(changes) > 10)])
-        daemon.loop.book.record("reloaded", text, changes=changes, dry_runs=begun)
+        daemon.loop.book.record(
+            "reloaded", text, changes=changes, dry_runs=begun, config=str(config.path or "")
+        )
     except (ConfigError, OSError) as error:  # such as a port that is taken
-        daemon = Daemon(old, Clock(), dry_run)
+        daemon = Daemon(old, Clock(), dry_run, is_reload=True)
         daemon.loop.book.record("reload_failed", f"the old config goes on: {error}")
     return daemon

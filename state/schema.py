@@ -1,6 +1,7 @@
 """The layout of the state file."""
 
 VERSION = 1
+DECIDING = "facts", "cases", "changes", "requests", "charges", "spend"  # the other tables are history
 
 SCHEMA = f"""
 CREATE TABLE facts (name TEXT PRIMARY KEY, body BLOB NOT NULL) WITHOUT ROWID;

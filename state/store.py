@@ -22,6 +22,7 @@ T = TypeVar("T")
 FILE = "state.db"
 EVENTS_AT_ONCE = 1000
 LEAST_ROOM = 64 * 1024  # bytes that an ordinary write may need
+CHECKED_WHOLE = 32 << 20  # bytes up to which a check of the whole file delays no start
 
 
 class StorageError(Exception):
@@ -161,9 +162,12 @@ class Store:
             return str(error)
         return ""
 
-    def check_integrity(self) -> None:
-        if (verdict := self.query("PRAGMA quick_check(1)")[0][0]) != "ok":
-            raise self._damaged(" ".join(verdict.split()))
+    def check_integrity(self, in_haste: bool = False) -> None:
+        """In haste, a large file's history is left out. Damage there is reported when it is read."""
+        is_whole = not in_haste or self._file.st_size < CHECKED_WHOLE
+        for what in ("1",) if is_whole else schema.DECIDING:
+            if (verdict := self.query(f"PRAGMA quick_check({what})")[0][0]) != "ok":
+                raise self._damaged(" ".join(verdict.split())[:400])
 
     def go_on_after_restore(self, batch: Batch) -> None:
         """A backup is behind the journal files, which would take its new events for ones that they hold."""

@@ -19,7 +19,7 @@ def reload(args: argparse.Namespace) -> None:
         raise Failed(
             "Guardian is not running, so there is nothing to reload; `guardian check` tests a config"
         )
-    for started in queries.events(store, kinds=["started"], last=1):
+    for started in queries.events(store, kinds=["started", "reloaded"], last=1):
         in_use = started.get("config")
         if path and not (in_use and Path(in_use).resolve() == path.resolve()):
             raise Failed(f"Guardian was started with {in_use or 'no config file'}; restart it to use {path}")

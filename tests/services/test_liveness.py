@@ -57,7 +57,8 @@ def test_ready_status_and_watchdog_with_a_long_tick_and_a_reload(home, systemd):
     home.wait(lambda: systemd().count("READY=1") == 2)
     systemd_pings = systemd().count("WATCHDOG=1")
     home.wait(lambda: systemd().count("WATCHDOG=1") > systemd_pings)
-    assert len(home.events("started")) == 2 and "STOPPING=1" not in systemd()
+    assert [each for each in home.kinds() if each in ("started", "stopped")] == ["started"]
+    assert "STOPPING=1" not in systemd()
 
 
 def test_both_fall_silent_when_the_ticks_stop(home, systemd, phone):

@@ -1,10 +1,12 @@
 """The store can tell that a write would fail, without making one."""
 
 import shutil
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 
 import pytest
 
+from state.store import StorageError
 from tests.mounts import in_own_mounts, mount
 
 
@@ -58,3 +60,18 @@ def test_a_reserve_outlasts_a_writer_that_takes_every_free_byte(tmp_path, open_s
             with store.write() as batch:
                 batch.record("warning", f"{number} " + "x" * 300)
             assert (store.is_journal_behind, store.obstacle()) == (False, "")
+
+
+@pytest.mark.parametrize("size", [0, 40 << 20])
+def test_damage_to_what_decisions_rest_on_stops_a_start_whatever_the_size(home, size):
+    home.configure().simulate().end_simulation()
+    with closing(sqlite3.connect(path := home.state / "state.db")) as db, db:
+        db.execute("INSERT INTO events (wall, kind, body) VALUES (0, 'filler', zeroblob(?))", (size,))
+        ((page, length),) = db.execute(
+            "SELECT rootpage, page_size FROM sqlite_master, pragma_page_size WHERE name = 'spend'"
+        )
+    with path.open("r+b") as file:
+        file.seek((page - 1) * length)
+        file.write(b"junk" * 100)
+    with pytest.raises(StorageError, match="is damaged"):
+        home.simulate()
