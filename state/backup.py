@@ -29,6 +29,8 @@ KNOWN_GOOD = "known-good"
 # The journal's files are written anew from the state file, which holds the same events.
 LEFT_OUT = FILE, live.FILE, reserve.FOLDER, "journal", "daemon.lock", "wake", "before-restore-", "restoring-"
 OWNERS_WORD = "paused", "paused_until", "probation", "silences"  # facts that a restore does not turn back
+ENROLMENT = "fleet.json", "fleet.key"  # and files: a host that has left a fleet must not obey it again
+BUTTONS = "phone:*:posted:*"  # the facts that hold the tokens of the messages on a phone
 _BAD_ZIP = zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError
 
 
@@ -44,8 +46,13 @@ class Restored(NamedTuple):
 
 def write(store: Store, target: Path, with_known_good: bool) -> None:
     """It appears whole or not at all, and only its owner can read it. Raises OSError and StorageError."""
-    with tempfile.TemporaryDirectory(prefix=".guardian-", dir=target.parent) as scratch:
-        label, draft = Label(FORMAT, timestamp(store.clock.wall())), Path(scratch, "zip")
+    # The daemon cannot write while its state is copied, so that goes to no slow share if it can be helped.
+    has_room = shutil.disk_usage(tempfile.gettempdir()).free > 2 * (store.folder / FILE).stat().st_size
+    with (
+        tempfile.TemporaryDirectory(prefix=".guardian-", dir=target.parent) as beside,
+        tempfile.TemporaryDirectory(prefix="guardian-", dir=None if has_room else beside) as scratch,
+    ):
+        label, draft = Label(FORMAT, timestamp(store.clock.wall())), Path(beside, "zip")
         store.copy_to(Path(scratch, FILE))
         with closing(Store(Path(scratch), store.clock)) as copy:
             copy.check_integrity()
@@ -89,6 +96,8 @@ def restore(source: BinaryIO, folder: Path, clock: Clock, zone: tzinfo | None) -
         finally:
             if present:
                 present.close()
+        for name in ENROLMENT if present and is_same and not (folder / ENROLMENT[0]).exists() else ():
+            (draft / name).unlink(missing_ok=True)
         aside = _put_in_place(draft, folder, replaces_all=not is_same)
         with closing(Store(folder, clock)) as store, store.write():
             pass  # which writes the journal's files
@@ -149,6 +158,8 @@ def _bring_up_to_date(batch: Batch, present: Store | None, folder: Path, label: 
     store.number_events_after(Journal(folder / "journal", 0).last_written(), batch)
     batch.put("journal", 0)
     batch.execute("DELETE FROM requests WHERE answer IS NULL")
+    # A button may have been used since, and ntfy gives the taps of the last hours again.
+    batch.execute("DELETE FROM facts WHERE name GLOB ?", BUTTONS)
     # Any of these may have run, or been denied, since. A problem that lasts gets a new proposal.
     for change in store.live_changes():
         if change.state != ChangeState.APPLIED:

@@ -74,3 +74,14 @@ def test_bad_input_loses_nothing(home, tmp_path):
         assert why in home.cli("backup", "--restore", tmp_path / name, status=1)
     assert (home.state / "state.db").read_bytes() == state
     assert not list(home.state.glob("*restor*"))
+
+
+def test_a_restore_does_not_put_a_host_back_into_a_fleet_that_it_left(home, tmp_path):
+    home.configure().simulate().end_simulation()
+    for name in "fleet.json", "fleet.key":
+        home.write(f"var/{name}", "{}")
+    home.cli("backup", tmp_path / "copy.zip")
+    for path in home.state.glob("fleet.*"):
+        path.unlink()
+    home.cli("backup", "--restore", tmp_path / "copy.zip")
+    assert not list(home.state.glob("fleet.*"))
