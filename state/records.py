@@ -212,6 +212,7 @@ class Silence(Struct, kw_only=True):
     until: float | None = None  # a date
     window: str = ""
     reason: str = ""
+    awaits: list[str] = []  # that problem: the incidents' ids, and what could not be read, when it began
 
 
 Verb = Literal[

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from msgspec.structs import asdict
-
 from state.records import Silence
 from state.store import Store, timestamp
 
@@ -11,4 +9,12 @@ from state.store import Store, timestamp
 def listed(store: Store) -> list[dict[str, Any]]:
     kept: list[Silence] = store.get("silences", list[Silence], [])
     lasting = (each for each in kept if each.until is None or each.until > store.clock.wall())
-    return [asdict(each) | {"until": each.until and timestamp(each.until)} for each in lasting]
+    return [
+        {
+            "name": each.name,
+            "until": each.until and timestamp(each.until),
+            "window": each.window,
+            "reason": each.reason,
+        }
+        for each in lasting
+    ]

@@ -41,6 +41,8 @@ class Orders:
         self._admit = admit
         self.is_reload_due = False
         self._asked_at = 0.0  # of the request being answered
+        self._asked_by = ""
+        book.markers.append(lambda *_: {"by": self._asked_by} if self._asked_by else {})
         self._paused_until: float | None = book.store.get("paused_until", float | None, None)
         self._unpaused_at = self._looked_at = -math.inf
 
@@ -54,11 +56,13 @@ class Orders:
             return
         with suppress(StorageError):
             for id, at, request in inbox.unanswered(self._book.store):
-                self._asked_at = at
+                self._asked_at, self._asked_by = at, request.by
                 try:
                     answer: Answer = getattr(self, f"_{request.verb}")(request)
                 except Declined as why:
                     answer = Answer(False, str(why))
+                finally:
+                    self._asked_by = ""
                 inbox.answer(self._book.batch, id, answer)
             self._looked_at = self._book.now
 
@@ -89,14 +93,7 @@ class Orders:
         book.strike(change, change.rule, change.key, days=1 if change.purpose == "fix" else 30)
         for case in book.sharing(change):
             book.strike(change, case.rule, case.key)
-        book.move(
-            change,
-            Step.DENY,
-            request.reason,
-            f"denied: {change.summary}",
-            reason=request.reason,
-            by=request.by,
-        )
+        book.move(change, Step.DENY, request.reason, f"denied: {change.summary}", reason=request.reason)
         return Answer(True, f"denied: {change.summary}")
 
     def _undo(self, request: Request) -> Answer:
@@ -108,7 +105,9 @@ class Orders:
             )
         if actuator is None or not actuator.can_undo:
             raise Declined(f"the action {change.action} has no undo")
-        undo = self._changes.undoing.undo(change, request.reason or "the owner asked for it", "person")
+        book.record("undo_asked", f"asked to undo: {change.summary}", change=change)
+        why = book.store.mask(request.reason) or "the owner asked for it"
+        undo = self._changes.undoing.undo(change, why, "person")
         book.strike(change, change.rule, change.key, days=30 if change.diff else 1)
         if change.state == ChangeState.APPLIED:
             book.move(change, Step.SETTLE, change.note)
@@ -159,19 +158,19 @@ class Orders:
     def _pause(self, request: Request) -> Answer:
         lasting = f"for {span(request.seconds)}, or " if request.seconds else ""
         text = f"paused: nothing is changed {lasting}until `guardian resume`"
-        self._set_paused(True, text, request.by, self._end_of(request))
+        self._set_paused(True, text, self._end_of(request))
         return Answer(True, text)
 
     def _end_of(self, request: Request) -> float | None:
         """A date. The time counts from the order, which may have waited for the daemon."""
         return request.seconds and self._book.wall - (self._book.now - self._asked_at) + request.seconds
 
-    def _set_paused(self, paused: bool, text: str, by: str = "", until: float | None = None) -> None:
+    def _set_paused(self, paused: bool, text: str, until: float | None = None) -> None:
         if (self._changes.paused, self._paused_until) != (paused, until):
             self._changes.paused, self._paused_until = paused, until
             self._book.batch.put("paused", paused)
             self._book.batch.put("paused_until", until)
-            self._book.record("paused" if paused else "resumed", text, by=by)
+            self._book.record("paused" if paused else "resumed", text)
 
     def _silence(self, request: Request) -> Answer:
         silences = self._senses.silences
@@ -179,17 +178,17 @@ class Orders:
             name, until = silences.name_for(request.subject), self._end_of(request)
             reason = self._book.store.mask(request.reason)
             silence = Silence(name=name, until=until, window=request.window, reason=reason)
-            return Answer(True, silences.begin(silence, request.by))
+            return Answer(True, silences.begin(silence))
 
     def _unsilence(self, request: Request) -> Answer:
         silences, reason = self._senses.silences, self._book.store.mask(request.reason)
         with _declining():
-            return Answer(True, silences.end(silences.name_for(request.subject), reason, request.by))
+            return Answer(True, silences.end(silences.name_for(request.subject), reason))
 
     def _unpause(self, request: Request) -> Answer:
         if self._changes.paused:
             self._unpaused_at = self._asked_at
-        self._set_paused(False, "no longer paused", request.by)
+        self._set_paused(False, "no longer paused")
         return Answer(True, "no longer paused")
 
     def _resume(self, request: Request) -> Answer:

@@ -81,6 +81,8 @@ def event_line(event: View, most: int = 240, where: bool = True) -> str:
         text = " ".join([*words, f"[{event['model']}, {money(event['cost_usd'])}]"])
     else:
         text = one_line(text, most)
+    if (by := event.get("by")) and by not in text:
+        text += f" (by {one_line(by, 100)})"
     colour = (
         "yellow" if kind_of(event).is_trouble else "green" if kind_of(event).severity == "success" else ""
     )

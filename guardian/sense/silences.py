@@ -33,7 +33,8 @@ class Silences:
     def name_for(self, given: str) -> str:
         """As a silence holds it. Raises ValueError."""
         file, given = self._config.file, given.strip()
-        if (case := self._book.cases.get(given)) and case.kind == "incident":
+        # Also one that is over, as its silence and its message's buttons outlast it.
+        if (case := self._book.cases.get(given) or self._book.store.case(given)) and case.kind == "incident":
             rule = file.rule.get(case.rule)
             is_device = rule and case.key and not rule.is_for_lines
             return case.subject or (label(case.rule, case.key) if is_device else case.rule)
@@ -50,30 +51,34 @@ class Silences:
             return meant[0]
         raise ValueError(f'there is no rule, subject or device "{given}"{nearest(given, meant or known)}')
 
-    def begin(self, silence: Silence, by: str) -> str:
+    def begin(self, silence: Silence) -> str:
         """It replaces an earlier one that differs only in its end. Raises ValueError."""
         if silence.window:
             window(silence.window)
-        elif silence.until is None and not self._is_wrong(silence.name):
-            raise ValueError(f"nothing is wrong with {silence.name} just now, so say for how long")
+        elif silence.until is None:
+            silence.awaits = [
+                id for id, names in self._problems().items() if _any_covers({silence.name}, names)
+            ]
+            if not silence.awaits:
+                raise ValueError(f"{silence.name} has no open incident, so say for how long")
         same = silence.name, silence.window, silence.reason
         others = [each for each in self._all if (each.name, each.window, each.reason) != same]
         if len(others) >= MOST_SILENCES:
             raise ValueError(f"there are {MOST_SILENCES} silences already; end some first")
         text = f"silenced {self._said(silence)}"
-        self._book.record("silenced", text, name=silence.name, reason=silence.reason, by=by)
+        self._book.record("silenced", text, name=silence.name, reason=silence.reason)
         self._keep([*others, silence])
         return text
 
-    def end(self, name: str, reason: str, by: str) -> str:
+    def end(self, name: str, reason: str) -> str:
         """With a reason, only the silence that was begun with it. Raises ValueError."""
         if not (ending := [each for each in self._all if each.name == name and reason in ("", each.reason)]):
             raise ValueError(f"{name} is not silenced")
-        return self._end(ending, "was ended", by)
+        return self._end(ending, "was ended")
 
-    def _end(self, ending: list[Silence], how: str, by: str = "") -> str:
+    def _end(self, ending: list[Silence], how: str) -> str:
         for name in dict.fromkeys(each.name for each in ending):
-            self._book.record("unsilenced", text := f"the silence of {name} {how}", name=name, by=by)
+            self._book.record("unsilenced", text := f"the silence of {name} {how}", name=name)
         self._keep([each for each in self._all if each not in ending])
         return text
 
@@ -93,8 +98,10 @@ class Silences:
     def step(self) -> None:
         if over := [each for each in self._all if (each.until or math.inf) <= self._book.wall]:
             self._end(over, "has run out")
-        lasting = (each for each in self._all if each.until is None and not each.window)
-        if cleared := [each for each in lasting if not self._is_wrong(each.name)]:
+        # A later fault must not keep it alive, as nobody would hear of that fault and mend it.
+        lasting = [each for each in self._all if each.until is None and not each.window]
+        problems = self._problems() if lasting else {}
+        if cleared := [each for each in lasting if problems.keys().isdisjoint(each.awaits)]:
             self._end(cleared, "ended with its problem")
         self._apply()
 
@@ -140,12 +147,11 @@ class Silences:
     def covers_goal(self, name: str) -> bool:
         return _any_covers(self._in_force, {name})
 
-    def _is_wrong(self, name: str) -> bool:
-        problems = [*map(self._names_of, self._book.incidents()), *map(_sensor_names, self._blind())]
-        return any(_any_covers({name}, names) for names in problems)
-
-    def _blind(self) -> set[str]:
-        return {*self._untold, *self._book.store.get("blind", set[str], set())}
+    def _problems(self) -> dict[str, set[str]]:
+        """The names of each open incident by its id, and of each thing that cannot be read."""
+        blind = {*self._untold, *self._book.store.get("blind", set[str], set())}
+        cases = {case.id: self._names_of(case) for case in self._book.incidents() if not case.closed}
+        return cases | {name: _sensor_names(name) for name in blind}
 
     def _names_of(self, case: Case) -> set[str]:
         """All by which a silence can mean it: its own, and those of what it fails for."""

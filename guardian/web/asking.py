@@ -10,6 +10,7 @@ from flask.typing import ResponseReturnValue
 from guardian.config.tables import Goal
 from guardian.outputs import views
 from guardian.think.questions import MOST_QUESTION_CHARS
+from guardian.web.orders import BY
 from guardian.web.sources import Sources
 from state import queries
 from state.records import QUESTIONS
@@ -59,6 +60,6 @@ class Asking:
     def _answer(self, question: str) -> None:
         try:
             with suppress(StorageError):  # Guardian has stopped, or says so on Now
-                self._questions.ask(Goal(text=question, every=timedelta.max), CONVERSATION)
+                self._questions.ask(Goal(text=question, every=timedelta.max), CONVERSATION, BY)
         finally:
             self._under_way = ""

@@ -60,6 +60,23 @@ def test_a_silence_without_a_time_ends_with_its_problem(home):
     assert "silenced" not in home.see("opened", 2)
 
 
+def test_a_later_fault_does_not_keep_a_silence_alive(home):
+    home.write("heat", 99)
+    home.configure(HEAT, '[rule.cold]\nwatch = "heat.value"\nbelow = 5').simulate().see("opened")
+    assert silence(home, "all").ok
+    home.write("heat", 1)
+    assert home.see("reminder")["rule"] == "cold" and not home.status()["silences"]
+
+
+def test_a_silence_can_be_ended_by_its_incident_when_that_is_over(home):
+    home.write("heat", 99)
+    incident = home.configure(HEAT).simulate().see("opened")["incident"]
+    silence(home, incident, seconds=3600)
+    home.write("heat", 20)
+    home.see("closed")
+    assert silence(home, incident, "unsilence").text == "the silence of hot was ended"
+
+
 def test_a_window_silences_only_while_it_lasts(cool):
     now = datetime.fromtimestamp(cool.clock.wall(), UTC)
     start, end = now - timedelta(minutes=1), now + timedelta(minutes=10)

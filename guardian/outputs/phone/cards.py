@@ -65,7 +65,8 @@ class Card(Struct, frozen=True, kw_only=True):
 def card_of(config: Config, store: Store, change: Change, undoable: Collection[str]) -> Card:
     """`undoable` names the actions that have an undo."""
     case = store.case(change.case)
-    told = queries.events(store, kinds=["approved", "denied", "undo_failed"], incident=change.case, last=20)
+    kinds = "approved", "denied", "undo_asked", "undo_failed"
+    told = queries.events(store, kinds=kinds, incident=change.case, last=20)
     answers = [each for each in told if each.get("change") == change.id]
     failed_undos = [each["text"] for each in told if each["kind"] == "undo_failed" and change.stands]
     is_asking = change.state == ChangeState.PENDING
