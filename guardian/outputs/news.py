@@ -30,6 +30,13 @@ def between(store: Store, after: int, upto: int) -> list[View]:
     return [event for event in events if is_news(event) or event.get("incident") in stories]
 
 
+def waiting_approvals(store: Store) -> list[int]:
+    """The numbers of the events that asked for them."""
+    sql = """SELECT seq FROM events WHERE kind = 'pending'
+             AND json_extract(CAST(body AS TEXT), '$.change') IN (SELECT id FROM changes WHERE live)"""
+    return [seq for (seq,) in store.query(sql)]
+
+
 def was_broken_at_start(event: View) -> bool:
     return event["kind"] == "opened" and bool(event.get("at_start"))
 

@@ -20,6 +20,7 @@ from state.records import CaseState
 from state.store import StorageError, Store
 
 TOLD_EARLY = "notify_early"  # the stored fact that lists what was sent ahead of news that quiet hours hold
+ADDED_AT = "notify_added"  # and the one that has the newest event at the time when each recipient was added
 FIRST_RETRY, LONGEST_RETRY = 2, 300
 BURST, STORM_GAP = 6, 600  # messages on one topic at once, and the seconds between further ones
 WARM_UP = 10  # seconds before a message is due, from which Apprise is loaded
@@ -89,7 +90,7 @@ class Notifier:
         self._book, self._store, self._outages = pulse.book, pulse.book.store, outages
         self._group = config.file.notify.group.total_seconds()
         recipients = [*addresses(config, children, self._store), *phones]
-        self._cursors = self._places([each.hash for each in recipients])
+        self._cursors, self._added_at = self._places([each.hash for each in recipients])
         early: dict[str, set[int]] = self._store.get(TOLD_EARLY, dict[str, set[int]], {})
         self._early = {hash: early.get(hash, set()) for hash in self._cursors}
         self._outages.keep_only(self._cursors)
@@ -98,15 +99,25 @@ class Notifier:
             if self._outages.get(channel.recipient.hash):  # even if all that waited has passed `retention`
                 channel.expect({"kind": "notify_down"}, self._book.now)
 
-    def _places(self, hashes: list[str]) -> dict[str, int]:
-        """A new URL starts from now. If another went as it came, it is a correction, and gets what waited."""
+    def _places(self, hashes: list[str]) -> tuple[dict[str, int], dict[str, int]]:
+        """By recipient: how far it has been told, and up to where it gets only the approvals that wait.
+
+        A new one starts from now. If another went as it came, it is a correction, and gets what waited.
+        """
         stored: dict[str, int] = self._store.get(CURSORS, dict[str, int], {})
-        left_behind = [cursor for hash, cursor in stored.items() if hash not in hashes]
+        added: dict[str, int] = self._store.get(ADDED_AT, dict[str, int], {})
+        if stored.keys() == set(hashes):
+            return stored, added
+        left_behind = [
+            max(cursor, added.get(hash, 0)) for hash, cursor in stored.items() if hash not in hashes
+        ]
         start = min(left_behind, default=self._store.newest_event())
-        cursors = {hash: stored.get(hash, start) for hash in hashes}
-        if cursors != stored:
-            self._book.batch.put(CURSORS, cursors)
-        return cursors
+        first = min([start, *(seq - 1 for seq in news.waiting_approvals(self._store))])
+        cursors = {hash: stored.get(hash, first) for hash in hashes}
+        added = {hash: added.get(hash, 0) if hash in stored else start for hash in hashes}
+        self._book.batch.put(CURSORS, cursors)
+        self._book.batch.put(ADDED_AT, added)
+        return cursors, added
 
     def attend(self) -> float:
         newest, alarm = self._pulse.newest_event(), self._alarm()
@@ -153,8 +164,10 @@ class Notifier:
 
     def _is_wanted(self, channel: Channel, event: View) -> bool:
         least = "critical" if channel.is_quiet else channel.recipient.least
-        is_told = event["seq"] in self._early[channel.recipient.hash]
-        return not is_told and severity.is_sent(self._config, event, least)
+        hash = channel.recipient.hash
+        is_told = event["seq"] in self._early[hash]
+        is_old = event["seq"] <= self._added_at.get(hash, 0) and event["kind"] != "pending"
+        return not (is_told or is_old) and severity.is_sent(self._config, event, least)
 
     def _scan(self, channel: Channel, newest: int) -> None:
         for event in backlog.newest_first(self._store, channel.scanned, newest):

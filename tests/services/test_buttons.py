@@ -44,6 +44,7 @@ def test_a_tap_approves_once_and_the_result_takes_the_messages_place(home, app):
     assert home.see("approved")["by"] in ("a reader of lab, through ntfy", "@owner (1001), through Telegram")
     app.tap(fixed.buttons["Undo"])
     assert not showing(home, app, "taken back").buttons and home.ran == ["on", "off"]
+    assert home.see("undo_asked")["by"] == home.see("approved")["by"]
     home.advance(10)
     assert len(app.screen()) == 1
 
@@ -244,3 +245,30 @@ def test_many_approvals_are_one_message_with_a_button_for_their_cards(home, tele
     home.wait(lambda: sum("Approve" in each.buttons for each in telegram.screen()) == 12)
     telegram.tap(showing(home, telegram, "echo 11", "Approve").buttons["Approve"])
     assert home.wait(lambda: home.ran) == ["11"] and sum(each.rang for each in telegram.screen()) == 1
+
+
+def test_a_phone_that_is_added_gets_the_approval_that_waits_and_no_old_news(home, telegram):
+    warm = '[rule.warm]\nwatch = "heat.value"\nabove = 30'
+    home.write("heat", 90)
+    home.configure(FAN, warm).simulate().see("pending")
+    home.see("opened", 2)
+    telegram.failing = {"sendMessage"}
+    configure(home, telegram, FAN, warm).simulate().see("notify_down")
+    home.end_simulation()
+    telegram.failing = set()
+    telegram.tap(showing(home.simulate(), telegram, "approval needed", "Approve").buttons["Approve"])
+    showing(home, telegram, "fixed")
+    assert not shown_on(telegram, "incident")
+
+
+def test_a_restore_revives_no_used_button(home, telegram, tmp_path):
+    configure(home, telegram).simulate()
+    telegram.tap(showing(home, telegram, "approval needed").buttons["Approve"])
+    undo = showing(home, telegram, "fixed", "Undo").buttons["Undo"]
+    home.cli("backup", tmp_path / "copy.zip")
+    telegram.tap(undo)
+    showing(home, telegram, "taken back")
+    home.end_simulation()
+    home.cli("backup", "--restore", tmp_path / "copy.zip")
+    telegram.tap(undo)
+    assert "no such button" in home.simulate().see("tap_refused")["text"] and home.ran == ["on", "off"]
