@@ -204,7 +204,8 @@ def _values(name: str, sensor: View, unusable: set[str], whole: bool) -> Iterato
         for each in shown[:most]:
             which = label(each["name"], each["key"])
             value = None if which in unusable else each["value"]
-            yield f"{which.removeprefix(name).lstrip('.')} {show(value, each['unit'])}".strip()
+            said = (isinstance(value, bool) and each.get("state")) or show(value, each["unit"])
+            yield f"{which.removeprefix(name).lstrip('.')} {said}".strip()
         if len(shown) > most:
             yield f"and {len(shown) - most} more"
     for counter in ("dropped", "cut", "folded", "lost_files"):

@@ -127,8 +127,14 @@ def names_of(case: Case, watch: str) -> list[str]:
 def _mark_fault(found: dict[str, Guarded], case: Case, watch: str) -> None:
     if case.subject and case.subject not in found:
         found[case.subject] = Guarded(case.subject, watch.partition(".")[0], State.FAULT, [], is_subject=True)
-    for name in names_of(case, watch):
+    # Past a rule's cap, an incident knows a subject only by its reading's key.
+    past_the_cap = [
+        entry.name
+        for entry in (found.values() if case.named else ())
+        if entry.is_subject and any(each.name == watch and each.key in case.named for each in entry.readings)
+    ]
+    for name in [*names_of(case, watch), *past_the_cap]:
         if (entry := found.get(name)) and not entry.incident:
             entry.incident = case.joined_to or case.id
             if entry.state != State.UNKNOWN or not entry.readings:  # an old alarm is no news of it
-                entry.state, entry.why = State.FAULT, case.title
+                entry.state, entry.why = State.FAULT, (case.named and entry.why) or case.title

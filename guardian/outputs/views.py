@@ -51,7 +51,8 @@ def _sensors(snapshot: Snapshot, built_in: list[str], now: float, is_running: bo
     by_sensor: dict[str, list[View]] = {}
     for each in snapshot.current(now, is_running):
         shown = {key: getattr(each, key) for key in ("name", "key", "value", "unit", "detail", "watched")}
-        shown |= {"subject": each.subject, "state": each.state} if each.subject else {}
+        shown |= {"subject": each.subject} if each.subject else {}
+        shown |= {"state": each.state} if each.subject or each.state else {}
         by_sensor.setdefault(each.sensor, []).append(shown | {"age": each.age(now)})
     sensors, unknown = {}, {each.name: each.why for each in snapshot.unknown}
     for name, sensor in snapshot.sensors.items():
@@ -121,6 +122,7 @@ def change_view(change: Change) -> View:
         "objection",
         "note",
         "follows",
+        "sight",
     )
     more = {"incident": change.case, "proposed": timestamp(change.proposed), "undone": change.undone}
     return {name: getattr(change, name) for name in plain} | more | {"stands": change.stands}

@@ -101,9 +101,11 @@ def glance(sight: Sight, guarded: Guarded) -> View:
             sight.snapshot.sensors[guarded.sensor].counters.get("lines") if not guarded.is_subject else None
         )
         return {"value": "" if lines is None else plural(lines, "line"), "age": None}
-    first = readings[0]
-    is_word = isinstance(first.value, bool) and first.state
-    return {"value": first.state if is_word else show(first.value, first.unit), "age": age}
+    return {"value": _said(readings[0]), "age": age}
+
+
+def _said(reading: Shown) -> str:
+    return (isinstance(reading.value, bool) and reading.state) or show(reading.value, reading.unit)
 
 
 def matching(sight: Sight, query: str) -> list[Guarded]:
@@ -167,7 +169,7 @@ def card(store: Store, sight: Sight, guarded: Guarded, reading: Shown | None) ->
     return made | {
         "title": label(reading.name, reading.key),
         "state": State.UNKNOWN if is_unknown else guarded.state,
-        "value": "" if is_unknown else show(reading.value, reading.unit),
+        "value": "" if is_unknown else _said(reading),
         "age": reading.age(sight.now),
         "detail": (guarded.why or reading.detail or says)
         if is_unknown

@@ -26,6 +26,7 @@ def add_orders(app: Flask, store: Store) -> None:
         subject, reason = request.form.get("id", ""), store.mask(request.form.get("reason", "").strip())
         seconds, seen = seconds_given(), request.form.get("seen", "")[:20]
         more: dict[str, Any] = {"seconds": seconds, "by": BY, "tap": seen and f"{seen} {seconds}"}
+        more["sight"] = request.form.get("sight", "")[:64]
         try:
             answer = ordering.order(store, verb, subject, reason, PATIENCE, **more)
         except NotFound as error:

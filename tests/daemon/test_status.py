@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.home import HEAT
 from tests.subjects import TABLES, MadeUpHost
 
 WELL = {"unit:web.service": "running", "unit:db.service": "running", "unit:backup.timer": "waiting"}
@@ -66,3 +67,21 @@ def test_an_incident_is_told_with_its_cause_advice_and_symptoms(home, host):
         assert all(each in said for each in (db.cause, db.advice, "web.service has failed"))
     assert "| No space left on device" in home.cli("explain", db.id)
     assert f"guardian explain {db.id}" in home.cli("explain", web.id)
+
+
+def test_what_fails_past_a_rules_cap_has_a_fault_too(home, host):
+    host.set({f"unit:app{n}.service": "failed" for n in range(4)})
+    home.configure(TABLES, "[limits]\nopen_incidents = 2").simulate().see("overflowed", 2)
+    subjects = home.status()["subjects"].values()
+    assert [each["state"] for each in subjects if each["incident"]] == ["fault"] * 4
+
+
+def test_the_journal_says_who_gave_an_order(home):
+    home.write("heat", 99)
+    incident = home.configure(HEAT, probation="48h").simulate().see("opened")["incident"]
+    home.settle()
+    for order in ("arm",), ("resume", incident), ("dismiss", incident):
+        assert home.order(*order, by="root at the terminal").ok
+    named = [each["kind"] for each in home.events() if "by" in each]
+    assert named == ["probation_ended", "resumed", "closed"]
+    assert "dismissed it (by root at the terminal)" in home.cli("journal")

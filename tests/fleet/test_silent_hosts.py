@@ -58,6 +58,7 @@ def test_a_silent_host_is_an_incident_on_the_others_and_told_once(lab):
     lab.frozen = {cellar}
     lab.pass_minutes(5)
     lab.wait(lambda: lab.open() == [["cellar has gone silent"], ["cellar has gone silent, says attic"]])
+    assert "[barn] heard, [cellar] silent" in attic.cli("status")
     lab.wait(lambda: lab.told("cellar has gone silent") == [1, 0, 0])
     for each in attic, barn:
         each.simulate()

@@ -2,6 +2,7 @@
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -183,3 +184,14 @@ def test_spending_follows_each_providers_own_usage_fields(site, home, model):
         site.ask("/ask", {"question": f"{provider}?"}, Authorization=f"Bearer {site.token}")
         home.see("answered", n)
         assert f"scripted ${spent / 1e6:g} {n} " in site.words("/spend"), provider
+
+
+def test_the_pages_button_approves_only_the_preview_that_it_was_shown_with(site, home):
+    change = start(site, CONFIRMED, FIX, heat=99).see("pending")["change"]
+    sight = re.search(r'name="sight" value="(\w+)"', site.get("/"))[1]
+    site.sign_in()
+    with ThreadPoolExecutor(1) as pool:
+        for given, said in ("0" * 32, "no longer the one that was shown"), (sight, "approved: "):
+            page = pool.submit(site.order, "approve", id=change, sight=given)
+            home.wait(page.done)
+            assert said in page.result()
