@@ -2,7 +2,6 @@
 
 import math
 from datetime import datetime
-from fnmatch import fnmatchcase
 from typing import Any
 
 from guardian.config.reader import nearest
@@ -14,8 +13,10 @@ from guardian.sense.rules import Board
 from plumbing.windows import window
 from plumbing.words import label
 from state.records import EVERYTHING, Case, CaseState, Silence
+from state.silences import any_covers
 
 MOST_SILENCES = 200
+_KINDS = {"unit", "container", "site", "mount", "disk", "pool", "host"}  # of which one may yet appear
 _OUTAGES = {"sensor_down": True, "broker_down": True} | dict.fromkeys(
     ("sensor_up", "sensor_gone", "broker_up"), False
 )
@@ -43,7 +44,8 @@ class Silences:
         known = {*file.rule, *file.goal, *self._feeds, *subjects, *(each.name for each in self._all)}
         known |= {label(each.name, each.key) for each in readings}
         known |= {label(*problem) for problem in self._book.problems}
-        if given in known or (":" in given and "*" in given):
+        kinds, (kind, _, rest) = _KINDS | {each.partition(":")[0] for each in subjects}, given.partition(":")
+        if given in known or (rest and "*" in given and (kind in kinds or "*" in kind)):
             return given
         if given.lower() in (EVERYTHING, "all", "everything"):
             return EVERYTHING
@@ -57,7 +59,7 @@ class Silences:
             window(silence.window)
         elif silence.until is None:
             silence.awaits = [
-                id for id, names in self._problems().items() if _any_covers({silence.name}, names)
+                id for id, names in self._problems().items() if any_covers({silence.name}, names)
             ]
             if not silence.awaits:
                 raise ValueError(f"{silence.name} has no open incident, so say for how long")
@@ -125,7 +127,7 @@ class Silences:
                 if not (case.closed or case.joined_to):
                     text = f"the silence has ended, and this is still wrong: {case.title}"
                     book.record("reminder", text, case, book.current(case))
-        for name in [name for name in self._untold if not _any_covers(names, _sensor_names(name))]:
+        for name in [name for name in self._untold if not any_covers(names, _sensor_names(name))]:
             book.record(**self._untold.pop(name))
             book.batch.put("untold", self._untold)
 
@@ -142,10 +144,10 @@ class Silences:
         return rule is None or self._feeds.has_looked_since(rule.watch, self._lifted_at)
 
     def covers(self, case: Case) -> bool:
-        return bool(self._in_force) and _any_covers(self._in_force, self._names_of(case))
+        return bool(self._in_force) and any_covers(self._in_force, self._names_of(case))
 
     def covers_goal(self, name: str) -> bool:
-        return _any_covers(self._in_force, {name})
+        return any_covers(self._in_force, {name})
 
     def _problems(self) -> dict[str, set[str]]:
         """The names of each open incident by its id, and of each thing that cannot be read."""
@@ -167,18 +169,13 @@ class Silences:
         if kind not in _OUTAGES:
             return {}
         name = fields.get("sensor", "the broker")
-        is_covered = _any_covers(self._in_force, _sensor_names(name))
+        is_covered = any_covers(self._in_force, _sensor_names(name))
         if _OUTAGES[kind] and is_covered:  # it is told when the silence ends, if it lasts that long
             self._untold[name] = {"kind": kind, "text": self._book.store.mask(text), **fields}
         elif not (self._untold.pop(name, None) or is_covered):
             return {}
         self._book.batch.put("untold", self._untold)
         return {"silenced": True}
-
-
-def _any_covers(silenced: set[str], names: set[str]) -> bool:
-    globs = (each for each in silenced if each == EVERYTHING or ":" in each)
-    return not silenced.isdisjoint(names) or any(fnmatchcase(name, glob) for glob in globs for name in names)
 
 
 def _sensor_names(reading: str) -> set[str]:

@@ -52,6 +52,7 @@ class SubjectPages:
         if (guarded := sight.guarded.get(name)) is None:
             abort(404, f"Guardian does not watch {name[:200]}, or no longer does.")
         cases, graph = self._cases(sight, guarded), store.get("graph", dict[str, list[str]], {})
+        names = _names(sight, guarded)
         return render_template(
             "subject.html",
             sight=sight,
@@ -63,7 +64,7 @@ class SubjectPages:
             needed_by=sorted(each for each, needs in graph.items() if name in needs),
             cases=list(map(views.case_view, cases)),
             changes=self._changes(guarded, cases),
-            silences=[each for each in silences.listed(store) if each["name"] in _names(sight, guarded)],
+            silences=[each for each in silences.listed(store) if silences.any_covers({each["name"]}, names)],
             can_forget=any(each.name == name and each.can_forget for each in sight.snapshot.unknown),
         )
 
@@ -100,7 +101,7 @@ class SubjectPages:
 def _names(sight: Sight, guarded: Guarded) -> set[str]:
     """Those by which a silence may cover it."""
     own = {guarded.name, guarded.sensor, *(each.name for each in guarded.readings)}
-    return {"*", *own, *lists.rules_for(sight, guarded)}
+    return {*own, *lists.rules_for(sight, guarded)}
 
 
 def _query() -> str:

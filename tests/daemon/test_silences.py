@@ -99,6 +99,7 @@ def test_a_sensor_that_went_down_during_a_silence_is_told_afterwards(home):
 
 def test_a_wrong_name_or_window_silences_nothing(cool):
     assert 'did you mean "hot"' in silence(cool, "hott", seconds=60).text
+    assert not silence(cool, "containers:*", seconds=60).ok
     assert "not a day" in silence(cool, "hot", window="sonday 02:00-04:00").text
     assert "not silenced" in silence(cool, "hot", "unsilence").text
     assert "silenced" not in cool.kinds()

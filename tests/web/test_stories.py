@@ -195,3 +195,12 @@ def test_the_pages_button_approves_only_the_preview_that_it_was_shown_with(site,
             page = pool.submit(site.order, "approve", id=change, sight=given)
             home.wait(page.done)
             assert said in page.result()
+
+
+def test_a_subjects_page_shows_the_glob_that_silences_it(site, home, host):
+    host.set({"container:web": "running", "unit:db.service": "running"})
+    start(site, TABLES, heat=20).settle()
+    assert home.order("silence", "container:*", seconds=HOUR).ok
+    home.wait(lambda: home.status()["subjects"])
+    assert "container:*" in site.words("/subject?name=container:web")
+    assert "container:*" not in site.words("/subject?name=unit:db.service")
