@@ -26,7 +26,7 @@ RANK = {state: rank for rank, state in enumerate(State)}
 NOT_RUNNING = "Guardian is not running"
 
 # By the start of a subject's name, what one is called.
-_NOUNS = {"unit": "service", "host": "host check", "cert": "certificate"}
+_NOUNS = {"unit": "service", "host": "host check"}
 
 
 class Guarded(Struct, gc=False):
