@@ -39,7 +39,9 @@ def offered(request):
 def test_the_registry_holds_the_tools_that_the_config_reserves(home):
     home.repository("site", {"a.txt": "a"})
     home.configure(
-        LOG, '[sensor.host]\ntype = "host"\n[action.edit]\ntype = "patch"\nroot = "site"\npaths = ["*.txt"]'
+        LOG,
+        '[sensor.host]\ntype = "host"\n[action.edit]\ntype = "patch"\nroot = "site"\npaths = ["*.txt"]',
+        '[discover]\n[evidence.commands]\nnothing = ["true"]',  # only built, so it discovers nothing
     )
     with closing(Parts(load(home.config), home.clock)) as parts:
         names = roles.READ_TOOLS - {roles.SENSORS_OWN}
