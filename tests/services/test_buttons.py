@@ -1,9 +1,13 @@
 """One tap: over the real ntfy server, and over a Telegram server written from its specification."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from guardian.config.loading import load
 from guardian.config.locate import ConfigError
+from guardian.outputs.messages import Message
+from guardian.outputs.phone.services import services
 from guardian.outputs.phone.taps import MOST_REFUSALS
 from state.history import HOUR
 from tests.fleets import FAN
@@ -174,6 +178,14 @@ def test_a_topic_that_anyone_can_read_gets_no_buttons(home, private_ntfy):
     showing(home, private_ntfy, "fixed")
     private_ntfy.manage("access", "everyone", "lab-reply", "deny")
     assert "lab-reply write-only" in home.cli("doctor", status=1)
+
+
+def test_a_check_of_the_topic_and_a_message_at_the_same_moment_are_not_mixed_up(home, private_ntfy):
+    (service,) = services(load(configure(home, private_ntfy).config).file.notify)
+    with ThreadPoolExecutor(1) as pool:
+        sent = [pool.submit(service.send, Message("title", "text", "info"), {}) for _ in range(100)]
+        assert not any(service.objection() for _ in sent)
+    assert len({each.result() for each in sent}) == len(private_ntfy.screen())
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ A post names no sender, so whoever can read the first topic can approve.
 """
 
 import os
+import threading
 from base64 import b64encode
 from collections.abc import Iterator
 from typing import Any
@@ -21,6 +22,9 @@ PRIORITIES = {"info": 2, "warning": 3, "critical": 5}  # 2 makes no sound
 TAGS = {"success": "white_check_mark", "warning": "warning", "failure": "rotating_light"}
 SILENT_FOR = 100  # seconds after which a connection is dead; the server says a word every 45
 DENIED = (401, 403)
+# The server can mix up the logins of two requests that come from one address at once. So Guardian's own
+# take turns, and since the phone may share that address, bad news is believed only if it comes so often.
+TRIES = 3
 
 
 class Line(Struct):
@@ -37,6 +41,7 @@ class Ntfy:
         self.hash, self.least = hash_of(f"{settings.server}/{settings.topic}"), settings.severity
         pair = b64encode(f"{settings.username}:{settings.password}".encode()).decode()
         self._login = {"Authorization": f"Bearer {settings.token}" if settings.token else f"Basic {pair}"}
+        self._turn = threading.Lock()
 
     def send(self, message: Message, buttons: dict[str, str], place: str = "", chat: str = "") -> str:
         settings, place = self._settings, place or os.urandom(8).hex()
@@ -52,15 +57,28 @@ class Ntfy:
             "click": message.link,
             "actions": [post | {"label": label, "body": token} for token, label in buttons.items()],
         }
-        with self._caller.open("POST", "/", self._login, body) as answer:
-            decode(answer.read(LONGEST_ANSWER), Line, "ntfy")
+        for tries_left in reversed(range(TRIES)):
+            try:
+                with self._turn, self._caller.open("POST", "/", self._login, body) as answer:
+                    decode(answer.read(LONGEST_ANSWER), Line, "ntfy")
+                break
+            except Rejected as rejected:
+                if rejected.status != 403 or not tries_left:
+                    raise
         return place
 
     def remove(self, place: str) -> None:
-        with self._caller.open("DELETE", f"/{self._settings.topic}/{place}", self._login):
+        with self._turn, self._caller.open("DELETE", f"/{self._settings.topic}/{place}", self._login):
             pass
 
     def objection(self) -> str:
+        for _ in range(TRIES):
+            with self._turn:
+                if not (found := self._look_as_a_stranger()):
+                    break
+        return found
+
+    def _look_as_a_stranger(self) -> str:
         topic, replies = self._settings.topic, self._settings.replies
         if self._may_anyone_read(topic):
             return (
