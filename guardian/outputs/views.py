@@ -159,7 +159,7 @@ def status(store: Store, sight: Sight | None = None) -> View:
         "calls_today": calls,
         "sensors": sensors,
         "subjects": _subjects(guarded),
-        "unseen": [each for sensor in snapshot.sensors.values() for each in sensor.unseen],
+        "unseen": [*dict.fromkeys(each for sensor in snapshot.sensors.values() for each in sensor.unseen)],
         "unknown": _unknown(sensors, snapshot),
         "dismissed": [case_view(case) for case in kept if case.closed],
         "incidents": [

@@ -53,6 +53,13 @@ def test_the_headline_claims_no_more_than_guardian_sees(home, host):
     assert {each["state"] for each in home.status()["subjects"].values()} == {"unknown"}
 
 
+def test_what_two_sensors_cannot_see_is_said_once(home, host):
+    host.unseen = ["there is no systemd here"]
+    host.set({})
+    home.configure(TABLES, '[sensor.more]\ntype = "made_up"').simulate().settle()
+    assert home.status()["unseen"] == host.unseen
+
+
 def test_an_incident_is_told_with_its_cause_advice_and_symptoms(home, host):
     host.set({"unit:db.service": "failed", "unit:web.service": "failed"})
     home.configure(TABLES).simulate().see("opened", 2)
