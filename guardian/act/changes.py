@@ -227,11 +227,11 @@ class Changes:
         began = self._book.now
         self._jobs.run("preview", preview, compare, Refused, change.id)
 
-    def approve(self, change: Change, at: float, by: str) -> None:
+    def approve(self, change: Change, at: float) -> None:
         # An approval may itself wake the loop after a sleep, and must not count as one from before it.
         change.approved_at = self._book.now if at > self._book.now - PREVIEW_LASTS else at
         self._previewed_at.pop(change.id, None)
-        self._book.move(change, Step.APPROVE, tell=f"approved: {change.summary}", by=by, **_shown(change))
+        self._book.move(change, Step.APPROVE, tell=f"approved: {change.summary}", **_shown(change))
 
     def _start(self, change: Change) -> None:
         book, stalls = self._book, self._book.stalls

@@ -85,7 +85,7 @@ class Orders:
         return change
 
     def _approve(self, request: Request) -> Answer:
-        self._changes.approve(change := self._pending(request), self._asked_at, request.by)
+        self._changes.approve(change := self._pending(request), self._asked_at)
         return Answer(True, f"approved: {change.summary}", change.id)
 
     def _deny(self, request: Request) -> Answer:
@@ -153,7 +153,7 @@ class Orders:
 
     def _disarm(self, request: Request) -> Answer:
         with _declining():
-            return Answer(True, self._changes.probations.disarm(self._action(request), request.by))
+            return Answer(True, self._changes.probations.disarm(self._action(request)))
 
     def _pause(self, request: Request) -> Answer:
         lasting = f"for {span(request.seconds)}, or " if request.seconds else ""

@@ -43,14 +43,14 @@ class Probations:
         """Ends the probation of one action, or of all. Gives their names."""
         return self._end([name for name in self.all_left() if action in ("", name)], "was ended early")
 
-    def disarm(self, action: str, by: str) -> str:
+    def disarm(self, action: str) -> str:
         """Starts its probation anew. Raises ValueError."""
         if not self._length:
             raise ValueError(f'probation is "0s"; to hold {action} back, give it gate = "dry-run"')
         self._all[action] = Probation(self._all[action].reach)
         self.save()
         text = f"{action} is a dry run again, for {span(self._length)}"
-        self._book.record("disarmed", text, actions=[action], by=by)
+        self._book.record("disarmed", text, actions=[action])
         return text
 
     def _end(self, names: list[str], how: str) -> list[str]:

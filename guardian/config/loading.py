@@ -67,6 +67,10 @@ def _build(path: Path | None, table: Table, reader: Reader) -> Config:
         for kind, named in fleet.TABLES.items():
             unwritten = {name: each for name, each in named.items() if name not in getattr(file, kind)}
             added[kind] = added.get(kind, {}) | unwritten
+    elif fleet.SENSOR not in file.sensor:  # a host that is revoked from afar must still be able to start
+        file = replace(
+            file, rule={name: rule for name, rule in file.rule.items() if rule.watch != fleet.SENSOR}
+        )
     if added:
         more = reader.read(added, File, "")
         file = replace(file, **{kind: getattr(file, kind) | getattr(more, kind) for kind in added})

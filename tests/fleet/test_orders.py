@@ -128,3 +128,8 @@ dispatch(["fleet", "--config", "{home.config}"])
 assert "cryptography" not in sys.modules"""
     assert "1 Guardian" in subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "is in no fleet" in home.cli("fleet", "pause", "shed", status=1)
+
+
+def test_a_rule_on_the_fleet_does_not_stop_a_host_that_is_in_none(fleet):
+    home = fleet.host("alone", '[rule.host_silent]\nwatch = "fleet_hosts"\nseverity = "warning"')
+    assert home.simulate().see("started")
