@@ -11,8 +11,8 @@ def kinds(which):
     return {each.name.partition("/")[0] for each in ALL if each.set == which}
 
 
-def test_a_third_is_held_out_by_kind():
-    assert len(ALL) == 42
+def test_a_quarter_is_held_out_by_kind():
+    assert len(ALL) == 56
     assert sum(each.set == "held-out" for each in ALL) == 14
     assert not kinds("tuning") & kinds("held-out")
 
