@@ -40,7 +40,7 @@ class Model(Struct, frozen=True, kw_only=True):
     base_url: str = "https://api.openai.com/v1"
     price: Price | None = None
     tool_mode: Literal["auto", "native", "json"] = "auto"
-    second_look: bool | None = None
+    second_look: bool = False
     read_configs: bool | None = None  # those of discovered services; default: if it is on this network
     api_key_env: str = ""
     api_key: str = ""

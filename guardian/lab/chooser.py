@@ -23,7 +23,6 @@ class Chooser(HTTPServer):
             "base_url": f"http://127.0.0.1:{self.server_port}/v1",
             "price": {"input": 0, "output": 0},
             "tool_mode": "native",
-            "second_look": False,
         }
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 

@@ -13,7 +13,7 @@ def verdict(word):
 
 def test_a_second_look_strikes_options_until_a_person_is_called(home, model):
     model.script = [call("cool"), verdict("no"), call("vent"), verdict("no")]
-    start(home, model_table(model, price="{ input = 0, output = 0 }"), HEAT + BOTH).see("escalated")
+    start(home, model_table(model, second_look="true"), HEAT + BOTH).see("escalated")
     assert "tools" not in model.requests[1]
     assert "the heat comes from elsewhere" in model.requests[2]["messages"][-1]["content"]
     assert (home.ran, len(model.requests)) == ([], 4)
@@ -55,7 +55,7 @@ def test_the_changes_that_the_evidence_speaks_of_are_listed_first(home, model):
 
 def test_a_small_model_is_asked_once_to_try_a_milder_change_first(home, model):
     model.script = [call("cool"), call("cool"), verdict("yes")]
-    free = model_table(model, price="{ input = 0, output = 0 }")
+    free = model_table(model, second_look="true")
     pending = start(home, free, HEAT.replace('"auto"', '"confirm"', 1) + BOTH).see("pending")
     assert "- cool()" not in model.requests[0]["messages"][1]["content"]
     assert ("milder" in model.requests[1]["messages"][-1]["content"], pending["action"]) == (True, "cool")

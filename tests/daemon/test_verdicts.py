@@ -218,7 +218,9 @@ def second_look(word):
 
 def test_what_a_second_look_strikes_makes_room_for_nothing_drastic(home, model):
     model.script = [call("cool"), second_look("no"), call("wipe")]
-    start(home, model_table(model, price=FREE), WIPE, HEAT + 'actions = ["cool", "wipe"]').see("escalated")
+    start(
+        home, model_table(model, price=FREE, second_look="true"), WIPE, HEAT + 'actions = ["cool", "wipe"]'
+    ).see("escalated")
     assert (listed(model.requests[0]), len(model.requests)) == (["cool", "escalate"], 2)
 
 
@@ -244,5 +246,5 @@ def test_a_drastic_change_is_not_offered_because_nothing_else_remains(home, mode
 @pytest.mark.parametrize("reply", [say("Let me think."), second_look("maybe")], ids=["prose", "maybe"])
 def test_a_second_look_with_no_verdict_turns_auto_into_confirm(home, model, reply):
     model.script = [call("cool"), reply]
-    pending = start(home, model_table(model, price=FREE), HEAT + BOTH).see("pending")
+    pending = start(home, model_table(model, price=FREE, second_look="true"), HEAT + BOTH).see("pending")
     assert ("no verdict" in pending["objection"], home.ran) == (True, [])

@@ -26,7 +26,7 @@ def record(home, model, other, mode="native", price=FREE):
         return call(tool, **arguments) if mode == "native" else say(as_json)
 
     model.script = [make("vent"), make("read_sensor", name="heat"), make("cool")]
-    first = model_table(model, tool_mode=f'"{mode}"', second_look="false")
+    first = model_table(model, tool_mode=f'"{mode}"')
     heat_up(home, first).see("acted")
     while not home.events("not_verified"):
         home.advance(60)

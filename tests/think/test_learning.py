@@ -113,12 +113,14 @@ def test_a_good_answer_outlives_a_probe_that_fails(home, model, probe, limits):
 )
 def test_a_person_is_asked_when_the_second_look_gives_no_verdict(home, model, look):
     model.script = lambda body: look if is_second_look(body) else call("cool")
-    heat_up(home, model_table(model, price=FREE), rule='actions = ["cool"]')
+    heat_up(home, model_table(model, price=FREE, second_look="true"), rule='actions = ["cool"]')
     home.see("pending")
     assert (home.ran, home.events("halted", "model_down")) == ([], [])
 
 
 def test_a_second_look_that_the_budget_forbids_stops_the_proposal(home, model):
     model.script = cools
-    halted = heat_up(home, model_table(model, price=FREE), "[limits]\ndaily_calls = 1").see("halted")
+    halted = heat_up(
+        home, model_table(model, price=FREE, second_look="true"), "[limits]\ndaily_calls = 1"
+    ).see("halted")
     assert (halted["reason"], home.ran, home.events("pending")) == ("budget", [], [])

@@ -46,13 +46,15 @@ def test_a_fix_is_proposed_and_judged_and_the_next_takes_no_extra_request(home, 
 
 def test_a_local_qwen3_loses_no_reply_to_thinking_and_gets_no_temperature(home, model):
     model.script = providers.ollama(cools)
-    heat_up(home, model_table(model, "qwen3:8b", price=FREE, tool_mode=None)).see("acted")
+    heat_up(home, model_table(model, "qwen3:8b", price=FREE, second_look="true", tool_mode=None)).see("acted")
     assert ["temperature" in body for body in model.requests] == [False, False]
 
 
 def test_a_model_with_room_to_think_is_left_to(home, model):
     model.script = cools
-    heat_up(home, model_table(model, "qwen3:8b", price=FREE), "[limits]\nreply_tokens = 8000").see("acted")
+    heat_up(
+        home, model_table(model, "qwen3:8b", price=FREE, second_look="true"), "[limits]\nreply_tokens = 8000"
+    ).see("acted")
     assert not [body for body in model.requests if "reasoning_effort" in body]
 
 
@@ -69,14 +71,14 @@ def test_a_second_look_that_is_cut_off_after_much_thinking_is_asked_again(home, 
         return say('{"helps": "no"}') if is_second_look(body) else call("cool")
 
     model.script = serve
-    heat_up(home, model_table(model, price=FREE), rule='actions = ["cool"]')
+    heat_up(home, model_table(model, price=FREE, second_look="true"), rule='actions = ["cool"]')
     assert ("a second look refused" in home.see("refused")["text"], home.ran) == (True, [])
 
 
 def test_a_server_that_takes_no_switch_still_serves_a_model_with_a_thinkers_name(home, model):
     plain = {"model", "messages", "tools", "max_tokens", "response_format"}
     model.script = lambda body: cools(body) if body.keys() <= plain else error(400, "bad request")
-    heat_up(home, model_table(model, "qwen3-coder", price=FREE)).see("acted")
+    heat_up(home, model_table(model, "qwen3-coder", price=FREE, second_look="true")).see("acted")
     assert home.events("model_down") == []
 
 

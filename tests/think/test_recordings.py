@@ -37,7 +37,7 @@ def test_a_recording_holds_each_request_as_the_server_received_it(home, model):
     refusal = error(400, "Unsupported value: 'temperature' does not support 0 with this model")
     first = iter([refusal, call("read_sensor", name="heat"), call("nothing")])
     model.script = lambda body: next(first, None) or cools(body)
-    heat_up(home, model_table(model, price=FREE)).see("acted")
+    heat_up(home, model_table(model, price=FREE, second_look="true")).see("acted")
     (run,) = runs = recorded(home)
     assert len(model.requests) == 5
     assert requests(runs) == model.requests

@@ -67,10 +67,6 @@ class Endpoint:
     def is_free(self) -> bool:
         return bool(self.price and self.price.free)
 
-    @property
-    def looks_twice(self) -> bool:
-        return self.is_free if self.model.second_look is None else self.model.second_look
-
     def learn(self, notes: Batch, **found: Any) -> None:
         with self._lock:
             if (learned := msgspec.structs.replace(self.learned, **found)) != self.learned:

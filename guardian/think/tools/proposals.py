@@ -183,7 +183,7 @@ class Proposals:
         # Where code has found the cause, it has checked the change better than a second look could.
         is_fix, looks_twice = (
             self.case.kind == "incident",
-            caller.model.endpoint.looks_twice and not self.case.cause,
+            caller.model.endpoint.model.second_look and not self.case.cause,
         )
         reason = ". ".join(
             filter(None, (self.case.cause or self.case.title, said, self._masks.restore(caller.words)))
