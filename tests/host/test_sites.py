@@ -81,6 +81,7 @@ def test_sites_are_found_and_are_quiet_until_they_break(guest):
     guest.wait(lambda: states(guest) == ["ok"])
     write("/srv/app.py", APP)
     write("/srv/safe/index.html", "hello")
+    run("mkdir /srv/nothing")
     write("/etc/nginx/conf.d/test.conf", SITES)
     run("""
         for port in 8001 8002 8003; do
