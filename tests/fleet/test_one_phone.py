@@ -88,7 +88,7 @@ def test_a_member_with_urls_sends_only_its_approvals_and_many_come_as_a_list(fle
 
 def test_news_from_several_members_is_one_message(fleet, telegram, device):
     head = fleet.lead(fleet.host("attic", telegram.table))
-    head.config.write_text(head.config.read_text().replace('group = "200ms"', 'group = "10m"'))
+    head.config.write_text(head.config.read_text().replace('group = "200ms"', 'group = "100s"'))
     members = [fleet.host(name) for name in ("shed", "van")]
     for each in members:
         each.cli("fleet", "join", fleet.code)
@@ -104,7 +104,7 @@ def test_news_from_several_members_is_one_message(fleet, telegram, device):
             News(id="1", severity="warning", notices=notices, is_for_phones=False),
         )
     head.see("relayed", 2)
-    head.advance(600)
+    head.advance(110)  # too short for the members, whose clocks stay behind, to count as silent
     told = head.wait(lambda: shown_on(telegram, "news from other hosts: shed, van"))
     print(told.text)
     assert (
